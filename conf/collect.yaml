@@ -1,0 +1,43 @@
+defaults:
+  - command
+  - learner
+  - _self_
+  - recipe: fast
+  - algo: dqn
+  - optional tuned: ${recipe}/online
+
+game: null  # pong, Pong, ALE/Pong-v5, ...; a saved policy brings its own
+steps: 1000000  # transitions to log
+out: data/${game}.h5
+overwrite: false
+
+policy: online  # online (learn while playing) | random | an agent file or run folder
+epsilon: 0.1  # share of random actions for a saved policy
+
+protocol:  # null: as the saved policy was trained, or else the default in brackets
+  repeat_action_probability: null  # sticky actions [0.25]
+  frame_skip: null  # [4]
+  max_pool: null  # over the last two frames [true]
+  full_action_space: null  # [false]
+  noop_max: null  # [0]
+  fire_reset: null  # [false]
+  max_episode_steps: null  # agent steps [27000]
+
+emulators: 16
+replay_capacity: 200000  # transitions
+warmup_steps: 5000  # agent steps before the first update
+steps_per_update: 8  # agent steps
+exploration:
+  start: 1.0
+  end: 0.01
+  decay_steps: 40000  # agent steps after the warm-up
+n_step: 8
+batch_size: 64
+
+start_from: null  # a run folder or agent file to go on learning from
+dataset: null  # a fixed dataset to mix into the batches
+dataset_share: 0.5  # of each batch, on average
+
+hydra:
+  help:
+    header: Play a game and log every transition. Repeat an interrupted command to continue it.

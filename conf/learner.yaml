@@ -1,0 +1,36 @@
+# What collect and train share. These values are recipe=fast; recipe/ and tuned/ change them.
+seed: 0
+device: auto  # auto | cpu | cuda
+threads: auto  # CPU threads; auto is up to 4 for one run, and 1 for each run of a sweep
+checkpoint_seconds: 60
+
+network: small  # nature | small | impala
+dueling: true
+head: scalar  # scalar | quantile | rem | c51 | hl_gauss
+loss: huber  # huber | mse, for the scalar and rem heads
+quantiles: 200  # head=quantile (Dabney et al. 2018)
+rem_members: 200  # head=rem (google-research/batch_rl)
+bins: 51  # head=c51 and hl_gauss (Bellemare et al. 2017)
+max_value: 10.0  # their bins span plus and minus this discounted clipped return
+
+double: false
+dr3: 0.0  # weight of the DR3 regulariser; Dopamine's labs/offline_rl uses 0.1
+gamma: 0.99  # discount for each agent step
+n_step: 1  # agent steps
+batch_size: 32  # transitions
+shift_pixels: 0  # random-shift augmentation; DrQ uses 4
+
+optimizer:
+  name: adam  # adam | rmsprop
+  lr: 5.0e-4
+  final_lr_fraction: 1.0  # the rate falls in a straight line to this share of lr
+  eps: 1.5e-4
+
+target:
+  sync_updates: 250
+  tau: null  # if set, move the target by this share after every update instead
+
+prioritized:  # values from google-deepmind/dqn_zoo
+  enabled: false
+  exponent: 0.6
+  importance_start: 0.4  # rises to 1 over the run

@@ -1,0 +1,1 @@
+"""Offline reinforcement learning on Atari, centred on CQL."""

@@ -1,0 +1,1 @@
+"""Networks, heads, losses and algorithms."""

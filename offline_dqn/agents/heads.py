@@ -1,0 +1,104 @@
+"""Heads: what a network's N outputs for an action mean, and how they are fitted to a target."""
+
+import torch
+from torch import Tensor, nn
+
+from offline_dqn.agents import losses
+from offline_dqn.settings import Architecture
+
+
+class Head(nn.Module):
+    size = 1
+    """Outputs for each action."""
+    default_alpha = 1.0
+    """The weight of CQL's penalty that suits the scale of this head's loss."""
+
+    def q_values(self, outputs: Tensor) -> Tensor:
+        """(..., N) to (...)."""
+        return outputs.mean(-1)
+
+    def for_update(self, *outputs: Tensor) -> tuple[Tensor, ...]:
+        """The outputs of all passes in one update, as its TD term sees them."""
+        return outputs
+
+    def td_loss(self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor) -> Tensor:
+        """Fit the logged action's outputs (B, N) to the rewards and the next action's outputs."""
+        raise NotImplementedError
+
+
+class Scalar(Head):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self._distance = {"huber": losses.huber, "mse": losses.squared}[architecture.loss]
+
+    def td_loss(self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor) -> Tensor:
+        return self._distance(chosen, losses.td_target(rewards, discounts, following))[:, 0]
+
+
+class RandomMixture(Scalar):
+    """REM (Agarwal et al. 2020): each update trains one random mixture of an ensemble."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture)
+        self.size = architecture.rem_members
+
+    def for_update(self, *outputs: Tensor) -> tuple[Tensor, ...]:
+        draws = torch.rand(self.size, 1, device=outputs[0].device)
+        mixture = draws / draws.sum()
+        return tuple(members @ mixture for members in outputs)
+
+
+class Quantiles(Head):
+    default_alpha = 4.0
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.size = architecture.quantiles
+
+    def td_loss(self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor) -> Tensor:
+        return losses.quantile_huber(chosen, losses.td_target(rewards, discounts, following))
+
+
+class Categorical(Head):
+    """C51: the outputs are logits of a distribution over evenly spaced returns."""
+
+    atoms: Tensor
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.size, limit = architecture.bins, architecture.max_value
+        self.register_buffer("atoms", torch.linspace(-limit, limit, self.size), persistent=False)
+
+    def q_values(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(-1) @ self.atoms
+
+    def td_loss(self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor) -> Tensor:
+        moved = losses.td_target(rewards, discounts, self.atoms[None])
+        target = losses.categorical_projection(moved, following.softmax(1), self.atoms)
+        return losses.cross_entropy(chosen, target)
+
+
+class GaussianHistogram(Categorical):
+    """HL-Gauss: the scalar TD target, blurred over bins, is fitted by cross-entropy."""
+
+    edges: Tensor
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture)
+        limit = architecture.max_value
+        self.register_buffer("edges", torch.linspace(-limit, limit, self.size + 1), persistent=False)
+        self.atoms = (self.edges[1:] + self.edges[:-1]) / 2
+        self._sigma = 0.75 * 2 * limit / self.size
+
+    def td_loss(self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor) -> Tensor:
+        means = rewards + discounts * self.q_values(following)
+        return losses.cross_entropy(chosen, losses.gaussian_histogram(means, self.edges, self._sigma))
+
+
+HEADS: dict[str, type[Scalar | Quantiles | Categorical]] = {
+    "scalar": Scalar,
+    "quantile": Quantiles,
+    "rem": RandomMixture,
+    "c51": Categorical,
+    "hl_gauss": GaussianHistogram,
+}

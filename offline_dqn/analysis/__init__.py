@@ -1,0 +1,1 @@
+"""Run folders to tables, plots and the report. Never imports torch."""

@@ -1,0 +1,1 @@
+"""The games, the rules they are played under, and the emulator."""

@@ -1,0 +1,1 @@
+"""What the commands share: arguments, errors and sweeps, on top of Hydra."""

@@ -1,0 +1,1 @@
+"""Episodes, the dataset file, and the replay memory that learners sample."""

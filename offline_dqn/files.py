@@ -1,0 +1,81 @@
+"""Where the project's own files live, and how results reach the disk whole."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from filelock import FileLock, Timeout
+
+from offline_dqn.errors import UserError
+
+PACKAGE = Path(__file__).parent
+
+
+def shipped(name: str) -> Path:
+    """A top-level folder of the project: inside the package in a wheel, beside it in a checkout."""
+    return PACKAGE / name if (PACKAGE / name).is_dir() else PACKAGE.parent / name
+
+
+def cache_folder(name: str) -> Path:
+    folder = Path(os.environ.get("OFFLINE_DQN_CACHE") or platformdirs.user_cache_dir("offline_dqn"))
+    (folder / name).mkdir(parents=True, exist_ok=True)
+    return folder / name
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` only if the block finishes.
+
+    The scratch name is fixed, so a rerun reuses what a killed process left. Callers that can race
+    hold a lock.
+    """
+    scratch = path.with_name(f".{path.name}.tmp")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def json_sha256(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Refuse to go on while another process is writing `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock_file = path.with_name(f".{path.name}.lock")
+    try:
+        lock = FileLock(lock_file).acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"another process is writing {path}; wait for it, or change out") from None
+    with lock:
+        try:
+            yield
+        finally:
+            lock_file.unlink(missing_ok=True)
+
+
+def refuse_overwrite(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise UserError(f"{path} is a folder; out should name a new file")
+    if path.exists() and not overwrite:
+        raise UserError(f"{path} already exists; change out, or add overwrite=true")

@@ -1,0 +1,1 @@
+"""The learner, and the online and offline loops around it."""

@@ -1,0 +1,64 @@
+"""The device, threads and random state that a job runs with."""
+
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from offline_dqn.errors import UserError
+from offline_dqn.settings import Machine
+
+MAX_AUTO_THREADS = 4
+"""Batches this small gain nothing from more."""
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def choose_device(machine: Machine) -> torch.device:
+    if machine.device != "cpu" and torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    if machine.device == "cuda":
+        raise UserError("device=cuda, but torch finds no CUDA GPU here; use device=cpu or device=auto")
+    return torch.device("cpu")
+
+
+def thread_count(machine: Machine) -> int:
+    return min(usable_cores(), MAX_AUTO_THREADS) if machine.threads == "auto" else machine.threads
+
+
+@contextmanager
+def torch_state(device: torch.device, seed: int, threads: int) -> Iterator[None]:
+    """Seed and configure torch for one job, and leave it to the caller as it was."""
+    cudnn = torch.backends.cudnn
+    before = torch.get_num_threads(), cudnn.benchmark, cudnn.allow_tf32
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        torch.set_num_threads(threads)
+        # Adam's averages for dead units decay into denormals, which some CPUs take 100x longer on.
+        torch.set_flush_denormal(True)
+        cudnn.benchmark, cudnn.allow_tf32 = True, torch.backends.cuda.matmul.allow_tf32
+        try:
+            yield
+        finally:
+            torch.set_flush_denormal(False)
+            torch.set_num_threads(before[0])
+            cudnn.benchmark, cudnn.allow_tf32 = before[1:]
+
+
+def describe_machine(device: torch.device) -> dict[str, Any]:
+    """What results repeat on, bit for bit."""
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return {
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "cpu": models[0] if models else platform.processor(),
+        "threads": torch.get_num_threads(),
+        "torch": str(torch.__version__),
+    }

@@ -1,0 +1,49 @@
+"""Averages that build up on the device and are read only at log points."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from offline_dqn.agents.algorithm import Loss
+from offline_dqn.agents.losses import at_actions
+
+
+@torch.no_grad()
+def loss_metrics(loss: Loss, actions: Tensor) -> dict[str, Tensor]:
+    metrics = {"loss": loss.per_sample, **loss.metrics}
+    if loss.td_errors is not None:
+        metrics["td_error"] = loss.td_errors.abs()
+    if loss.q_values is not None:
+        logged = at_actions(loss.q_values, actions)
+        others = (loss.q_values.sum(1) - logged) / max(loss.q_values.shape[1] - 1, 1)
+        metrics |= {"q_logged": logged, "q_other": others, "action_gap": logged - others}
+    return metrics
+
+
+class Averages:
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._names: list[str] = []
+        self._totals = torch.zeros(0)  # a sum for each name, then the count
+
+    @torch.no_grad()
+    def add(self, metrics: Mapping[str, Tensor]) -> None:
+        if not self._names:
+            self._names = list(metrics)
+            self._totals = torch.zeros(len(metrics) + 1, dtype=torch.float64, device=self._device)
+        self._totals[:-1] += torch.stack([metrics[name].float().mean() for name in self._names])
+        self._totals[-1:] += 1
+
+    def read(self) -> dict[str, float]:
+        """The averages since the last read."""
+        *sums, count = self._totals.tolist() or [0]
+        self._totals.zero_()
+        return {name: total / count for name, total in zip(self._names, sums, strict=True) if count}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"names": self._names, "totals": self._totals}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._names, self._totals = state["names"], state["totals"].to(self._device)
