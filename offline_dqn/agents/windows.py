@@ -14,10 +14,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from offline_dqn.atari.protocol import FRAME_SIZE, STACK
 from offline_dqn.distinct import distinct_rows
 
 CELL = 4
 """The first layer's stride. It sees the image as a grid of 4x4-pixel cells."""
+_GRID = FRAME_SIZE // CELL
 
 
 class FeatureMap(NamedTuple):
@@ -33,10 +35,9 @@ class FeatureMap(NamedTuple):
 
 def cells(stacks: Tensor) -> FeatureMap:
     """uint8 stacks as a map whose vectors are cells (frame, y, x), with pixels scaled to [0, 1]."""
-    side = stacks.shape[-1] // CELL
     words, ids = distinct_rows(_cut_cells(stacks.contiguous().numpy().view(np.int32)))
     pixels = torch.from_numpy(words.view(np.uint8))
-    return FeatureMap(pixels.float().div_(255), ids.reshape(-1, side, side))
+    return FeatureMap(pixels.float().div_(255), ids.reshape(-1, _GRID, _GRID))
 
 
 def convolve_cells(source: FeatureMap, conv: nn.Conv2d) -> FeatureMap:
@@ -86,26 +87,26 @@ def _scatter_add(totals: np.ndarray, ids: np.ndarray, parts: np.ndarray) -> None
 
 @numba.njit(cache=True, nogil=True)
 def _cut_cells(stacks: np.ndarray) -> np.ndarray:
-    batch, frames, _, side = stacks.shape  # a word is a cell's width of pixels
-    words = np.empty((batch, side * side, frames * CELL), np.int32)
-    for sample in range(batch):
-        for y in range(side):
-            for x in range(side):
-                for frame in range(frames):
+    # Sizes are constants so that the copy is unrolled. A word is one line of a cell.
+    lines = stacks.reshape(-1, STACK, _GRID, CELL, _GRID)
+    words = np.empty((len(lines), _GRID, _GRID, STACK, CELL), np.int32)
+    for sample in range(len(lines)):
+        for y in range(_GRID):
+            for x in range(_GRID):
+                for frame in range(STACK):
                     for line in range(CELL):
-                        word = stacks[sample, frame, y * CELL + line, x]
-                        words[sample, y * side + x, frame * CELL + line] = word
-    return words
+                        words[sample, y, x, frame, line] = lines[sample, frame, y, line, x]
+    return words.reshape(len(lines), _GRID * _GRID, STACK * CELL)
 
 
 @numba.njit(cache=True, nogil=True)
 def _cut_windows(ids: np.ndarray, size: int, stride: int, side: int) -> np.ndarray:
-    windows = np.empty((len(ids), side * side, size * size), np.int32)
+    sources = np.empty((side, side, size, size), np.uint32)
+    for y, x, dy, dx in np.ndindex(sources.shape):
+        sources[y, x, dy, dx] = (y * stride + dy) * ids.shape[2] + x * stride + dx
+    flat_sources, flat_ids = sources.reshape(-1), ids.reshape(len(ids), -1)
+    windows = np.empty((len(ids), sources.size), np.int32)
     for sample in range(len(ids)):
-        for dy in range(size):
-            for dx in range(size):
-                for y in range(side):
-                    line = ids[sample, y * stride + dy, dx:]
-                    for x in range(side):
-                        windows[sample, y * side + x, dy * size + dx] = line[x * stride]
-    return windows
+        for index in range(sources.size):
+            windows[sample, index] = flat_ids[sample, flat_sources[index]]
+    return windows.reshape(len(ids), side * side, size * size)

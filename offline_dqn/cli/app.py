@@ -31,6 +31,7 @@ Settings = TypeVar("Settings", bound=Checked)
 class Jobs(NamedTuple):
     configs: list[dict[str, Any]]
     multirun: bool
+    launcher: str
 
 
 @contextmanager
@@ -69,11 +70,12 @@ def list_jobs(command: str, argv: list[str]) -> Jobs:
         configs.append(_with_absolute_source(resolved(config)))
         modes.append(HydraConfig.get().mode)
 
+    chosen = [word.partition("=")[2] for word in argv if word.startswith("hydra/launcher=")]
     argv = [word for word in argv if not re.match(r"[+~]*hydra[./]launcher", word)]
     with tempfile.TemporaryDirectory() as folder:
         local = ["hydra/launcher=basic", f"hydra.sweep.dir={quote(folder)}"]
         _run_hydra(command, [*argv, *local], note)
-    return Jobs(configs, hydra.types.RunMode.MULTIRUN in modes)
+    return Jobs(configs, hydra.types.RunMode.MULTIRUN in modes, chosen[-1] if chosen else "joblib")
 
 
 def launch(command: str, argv: list[str], job: Callable[[int], None], folder: Path) -> None:

@@ -18,9 +18,11 @@ _FRAME_COLUMNS = ("observations", "episodes/final_observation")
 
 
 class Dataset:
-    def __init__(self, path: Path, name: str | None = None) -> None:
+    def __init__(self, path: Path, name: str | None = None, source: str | None = None) -> None:
         self.path = path
         self.name = name or path.stem
+        self.source = source or str(path.absolute())
+        """What `load_dataset` takes to open this again, from any folder."""
         with blaming(path), h5py.File(path) as file:
             self.header = self._read_header(file)
             self.content_hash = str(file.attrs["content_hash"])

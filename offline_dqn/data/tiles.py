@@ -45,24 +45,26 @@ def gather_tiles(ids: Tensor, tiles: Tensor) -> Tensor:
 
 @numba.njit(cache=True, nogil=True)
 def _cut(frames: np.ndarray) -> np.ndarray:
-    tiles = np.empty((len(frames), TILES_PER_FRAME, TILE_WORDS), np.int32)
+    lines = frames.reshape(-1, _GRID, _SIDE, _GRID, _LINE_WORDS)
+    tiles = np.empty((len(frames), _GRID, _GRID, _SIDE, _LINE_WORDS), np.int32)
     for frame in range(len(frames)):
-        for tile in range(TILES_PER_FRAME):
-            top, left = tile // _GRID * _SIDE, tile % _GRID * _LINE_WORDS
-            for y in range(_SIDE):
-                for x in range(_LINE_WORDS):
-                    tiles[frame, tile, y * _LINE_WORDS + x] = frames[frame, top + y, left + x]
-    return tiles
+        for row in range(_GRID):
+            for column in range(_GRID):
+                for y in range(_SIDE):
+                    for x in range(_LINE_WORDS):
+                        tiles[frame, row, column, y, x] = lines[frame, row, y, column, x]
+    return tiles.reshape(len(frames), TILES_PER_FRAME, TILE_WORDS)
 
 
 @numba.njit(cache=True, nogil=True)
 def _paste(ids: np.ndarray, tiles: np.ndarray) -> np.ndarray:
-    frames = np.empty((len(ids), FRAME_SIZE, _GRID * _LINE_WORDS), np.int32)
+    grid, squares = ids.reshape(-1, _GRID, _GRID), tiles.reshape(-1, _SIDE, _LINE_WORDS)
+    lines = np.empty((len(ids), _GRID, _SIDE, _GRID, _LINE_WORDS), np.int32)
     for frame in range(len(ids)):
-        for tile in range(TILES_PER_FRAME):
-            top, left = tile // _GRID * _SIDE, tile % _GRID * _LINE_WORDS
-            source = np.uint32(ids[frame, tile])
-            for y in range(_SIDE):
-                for x in range(_LINE_WORDS):
-                    frames[frame, top + y, left + x] = tiles[source, y * _LINE_WORDS + x]
-    return frames
+        for row in range(_GRID):
+            for column in range(_GRID):
+                tile = np.uint32(grid[frame, row, column])
+                for y in range(_SIDE):
+                    for x in range(_LINE_WORDS):
+                        lines[frame, row, y, column, x] = squares[tile, y, x]
+    return lines.reshape(len(ids), FRAME_SIZE, _GRID * _LINE_WORDS)

@@ -1,7 +1,6 @@
 """A collection from start to finish: who plays, logging every step, and resuming after a stop."""
 
 import shutil
-import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,7 +22,7 @@ from offline_dqn.data.selection import Selection
 from offline_dqn.data.staging import Staging, saved_state, staging_folder
 from offline_dqn.errors import UserError
 from offline_dqn.files import refuse_overwrite, sole_writer
-from offline_dqn.progress import progress_bar
+from offline_dqn.progress import every, progress_bar
 from offline_dqn.settings import CollectSettings
 from offline_dqn.training import hardware
 from offline_dqn.training.acting import play
@@ -105,16 +104,15 @@ class _Collection:
                 rest = {"header": self._header.model_dump(), "scores": list(scores), "agent": agent}
                 staging.checkpoint(recorder.unfinished(), progress | rest)
 
-            saved_at = time.monotonic()
+            checkpoint_due = every(settings.checkpoint_seconds)
             for ended in self._moves(recorder, seeds):
                 for episode in ended:
                     staging.add(episode)
                     scores.append(float(episode.rewards.sum()))
                     bar.set_postfix_str(f"last {len(scores)} episodes {np.mean(scores):.1f}", False)
                 bar.update(recorder.steps - bar.n)
-                if time.monotonic() - saved_at > settings.checkpoint_seconds:
+                if checkpoint_due():
                     checkpoint()
-                    saved_at = time.monotonic()
             checkpoint()
             bar.close()
             facts: dict[str, Any] = {"version": version("offline_dqn"), "restarts": state["restarts"]}

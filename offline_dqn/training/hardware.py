@@ -1,5 +1,6 @@
 """The device, threads and random state that a job runs with."""
 
+import ctypes
 import os
 import platform
 from collections.abc import Iterator
@@ -35,6 +36,7 @@ def thread_count(machine: Machine) -> int:
 @contextmanager
 def torch_state(device: torch.device, seed: int, threads: int) -> Iterator[None]:
     """Seed and configure torch for one job, and leave it to the caller as it was."""
+    _keep_freed_memory()
     cudnn = torch.backends.cudnn
     before = torch.get_num_threads(), cudnn.benchmark, cudnn.allow_tf32
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
@@ -49,6 +51,14 @@ def torch_state(device: torch.device, seed: int, threads: int) -> Iterator[None]
             torch.set_flush_denormal(False)
             torch.set_num_threads(before[0])
             cudnn.benchmark, cudnn.allow_tf32 = before[1:]
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc returning each update's tensors to the system, to fault them in for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**27)
 
 
 def describe_machine(device: torch.device) -> dict[str, Any]:

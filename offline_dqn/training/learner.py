@@ -32,7 +32,7 @@ class Learner:
         self.algorithm, self.network, self.target = algorithm, network, Target(network)
         self.optimizer = algorithm.build_optimizer(network, settings.optimizer)
         self.updates = 0
-        self._sampler, self._rows, self._settings = sampler, rows, settings
+        self.sampler, self._rows, self._settings = sampler, rows, settings
         self._priorities = rows if isinstance(rows, WeightedRows) and rows.exponent else None
         self._averages = Averages(sampler.device)
         self._importance = torch.ones((), device=sampler.device)
@@ -72,7 +72,7 @@ class Learner:
         return metrics
 
     def state_dict(self) -> dict[str, Any]:
-        on_gpu = self._sampler.device.type == "cuda"
+        on_gpu = self.sampler.device.type == "cuda"
         return {
             "updates": self.updates,
             "network": self.network.state_dict(),
@@ -93,7 +93,7 @@ class Learner:
         if self._priorities:
             self._priorities.load(state["priorities"])
         torch.set_rng_state(state["rng"])
-        if self._sampler.device.type == "cuda" and state["cuda_rng"] is not None:
+        if self.sampler.device.type == "cuda" and state["cuda_rng"] is not None:
             torch.cuda.set_rng_state(state["cuda_rng"])
         self._graphs.clear()
 
@@ -110,8 +110,8 @@ class Learner:
     def _run(self, key: int, work: Callable[[], None]) -> None:
         if not self.uses_graphs:
             return work()
-        if self._graphed_tiles is not self._sampler.memories[0].tiles:  # the replay moved them
-            self._graphed_tiles = self._sampler.memories[0].tiles
+        if self._graphed_tiles is not self.sampler.memories[0].tiles:  # the replay moved them
+            self._graphed_tiles = self.sampler.memories[0].tiles
             self._graphs.clear()
         if key not in self._graphs:
             self._graphs[key] = Graphed(work)
@@ -122,7 +122,7 @@ class Learner:
         # Batches can be drawn together only while no update changes the odds or the targets.
         together = 1 if self._priorities or tau else count
         for _ in range(count // together):
-            for batch in self._sampler.batch(self._rows.draw(together * size)).split(size):
+            for batch in self.sampler.batch(self._rows.draw(together * size)).split(size):
                 self._update(batch)
             if tau:
                 self.target.follow(tau)

@@ -1,0 +1,4 @@
+# @package _global_
+algo:
+  name: qrdqn
+head: quantile

@@ -1,0 +1,10 @@
+"""`python -m offline_dqn.train`: learn from a fixed dataset, in one run or a sweep."""
+
+import sys
+
+from offline_dqn.cli.app import one_line_errors
+from offline_dqn.cli.sweep import train_command
+
+if __name__ == "__main__":
+    with one_line_errors():
+        train_command(sys.argv[1:])
