@@ -1,6 +1,7 @@
 defaults:
   - command
   - learner
+  - foreign
   - _self_
   - recipe: fast
   - algo: cql

@@ -1,1 +1,31 @@
-"""Offline reinforcement learning on Atari, centred on CQL."""
+"""Offline reinforcement learning on Atari, centred on CQL.
+
+Names are imported on first use, so that commands which need no torch start without it.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from offline_dqn.agents.policy import load_policy
+    from offline_dqn.analysis.results import load_results
+    from offline_dqn.atari.gymnasium_env import make_env
+    from offline_dqn.data.catalogue import load_dataset
+    from offline_dqn.errors import UserError
+    from offline_dqn.fitting import fit
+
+_MODULES = {
+    "UserError": "errors",
+    "fit": "fitting",
+    "load_dataset": "data.catalogue",
+    "load_policy": "agents.policy",
+    "load_results": "analysis.results",
+    "make_env": "atari.gymnasium_env",
+}
+__all__ = ["UserError", "fit", "load_dataset", "load_policy", "load_results", "make_env"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -10,9 +10,8 @@ def _collect(settings: CollectSettings) -> None:
 
     dataset = collect(settings)
     score = dataset.behaviour_score
-    print(f"wrote {dataset.path}: {len(dataset):,} transitions in {len(dataset.starts):,} episodes")
+    print(f"wrote {dataset}")
     print(f"behaviour score: {'no episode finished' if score is None else format(score, '.1f')}")
-    print(f"content hash: {dataset.content_hash}")
     if settings.policy == "online":
         print(f"agent: {agent_path(dataset.path)}")
 

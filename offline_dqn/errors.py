@@ -24,7 +24,9 @@ def unknown(kind: str, given: object, choices: Iterable[str]) -> UserError:
     """The error for a mistyped name, with the nearest valid one."""
     options = sorted(choices)
     listing = f" (choices: {', '.join(options)})" if 1 < len(options) <= 12 else ""
-    return UserError(f"unknown {kind} {given!r}; did you mean {nearest(given, options)!r}?{listing}")
+    return UserError(
+        f"unknown {kind} {given!r}; did you mean {nearest(given, options)!r}?{listing}"
+    )
 
 
 @contextmanager

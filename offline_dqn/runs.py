@@ -11,8 +11,20 @@ from offline_dqn.errors import blaming
 from offline_dqn.files import replacing, write_json
 
 RUN_FORMAT = 1
-LOCAL_KEYS = frozenset({"out", "dataset", "device", "threads", "checkpoint_seconds", "log"})
-"""Settings that say where and how a run is done, and have no bearing on what it computes."""
+LOCAL_KEYS = frozenset(
+    {
+        "out",
+        "device",
+        "threads",
+        "checkpoint_seconds",
+        "log",
+        "dataset",
+        "game",
+        "protocol",
+        "rewards",
+    }
+)
+"""Settings that say where and how a run is done, or that the dataset's content hash stands for."""
 
 
 class RunFolder:

@@ -136,10 +136,81 @@ class Logging(Checked):
     wandb: str | None
 
 
-class TrainSettings(Learning):
+class ImportHints(Checked):
+    """What a foreign log may not say about itself."""
+
+    game: Game | None
+    protocol: str | dict[str, Any] | None
+    rewards: Literal["raw", "clipped"] | None
+
+    @property
+    def hints(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ImportHints.model_fields}
+
+
+class TrainSettings(Learning, ImportHints):
     dataset: Names
     subset: Subset
     updates: Count
     out: UserPath
     eval: Evaluation
     log: Logging
+
+
+class ConvertSettings(ImportHints):
+    source: str
+    out: UserPath
+    to: Literal["hdf5", "minari", "actions"]
+    overwrite: bool
+
+
+class DescribeSettings(ImportHints):
+    dataset: str
+    plot: UserPath | None
+
+
+class VerifySettings(ImportHints):
+    dataset: str
+    replay: bool
+
+
+class PolicyChoice(Checked):
+    policy: UserPath
+    algorithm: str | None
+
+
+class EvaluateSettings(PolicyChoice, Machine):
+    episodes: Annotated[int, Field(ge=0, le=100_000)]
+    epsilon: Probability
+    seed: Seed
+    video: UserPath | None
+    overwrite: bool
+    dataset: Names | None
+    fqe_updates: Count
+
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        if not self.episodes and (self.video or not self.dataset):
+            raise ValueError("episodes=0 plays nothing; raise it, or give a dataset and no video")
+        return self
+
+
+class ExportSettings(PolicyChoice):
+    out: UserPath
+    overwrite: bool
+
+
+class ReportSettings(Checked):
+    runs: Annotated[list[UserPath], OneOrMore, Field(min_length=1)]
+    out: UserPath
+    method: str | None
+    baseline: str | None
+    tuning_seeds: Annotated[list[Seed], OneOrMore]
+    figures: Literal["svg", "pdf"]
+
+
+class QuickstartSettings(Machine):
+    out: UserPath
+    seeds: Annotated[list[Seed], OneOrMore, Field(min_length=1)]
+    updates: Count | None
+    eval: dict[str, Natural]

@@ -43,7 +43,9 @@ class Algorithm(Checked):
     def adapted_to(self, architecture: Architecture) -> Self:
         """This algorithm with its head-dependent defaults filled in."""
         if self.scalar_only and architecture.head != "scalar":
-            raise UserError(f"head={architecture.head} will not do: {self.scalar_only}; set head=scalar")
+            raise UserError(
+                f"head={architecture.head} will not do: {self.scalar_only}; set head=scalar"
+            )
         return self
 
     def build_network(self, architecture: Architecture, num_actions: int) -> Network:

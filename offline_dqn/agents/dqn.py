@@ -28,7 +28,10 @@ class DQN(Algorithm):
 
         fitted, next_outputs, judging = head.for_update(outputs, next_outputs, judging)
         next_actions = self.next_actions(network, batch, head.q_values(judging), next_features)
-        chosen, following = at_actions(fitted, batch.actions), at_actions(next_outputs, next_actions)
+        chosen, following = (
+            at_actions(fitted, batch.actions),
+            at_actions(next_outputs, next_actions),
+        )
         td_loss = head.td_loss(chosen, following, batch.rewards, batch.discounts)
         td_targets = batch.rewards + batch.discounts * head.q_values(following)
         td_errors = td_targets - head.q_values(chosen.detach())

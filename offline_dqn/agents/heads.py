@@ -21,7 +21,9 @@ class Head(nn.Module):
         """The outputs of all passes in one update, as its TD term sees them."""
         return outputs
 
-    def td_loss(self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor) -> Tensor:
+    def td_loss(
+        self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor
+    ) -> Tensor:
         """Fit the logged action's outputs (B, N) to the rewards and the next action's outputs."""
         raise NotImplementedError
 
@@ -31,7 +33,9 @@ class Scalar(Head):
         super().__init__()
         self._distance = {"huber": losses.huber, "mse": losses.squared}[architecture.loss]
 
-    def td_loss(self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor) -> Tensor:
+    def td_loss(
+        self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor
+    ) -> Tensor:
         return self._distance(chosen, losses.td_target(rewards, discounts, following))[:, 0]
 
 
@@ -55,7 +59,9 @@ class Quantiles(Head):
         super().__init__()
         self.size = architecture.quantiles
 
-    def td_loss(self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor) -> Tensor:
+    def td_loss(
+        self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor
+    ) -> Tensor:
         return losses.quantile_huber(chosen, losses.td_target(rewards, discounts, following))
 
 
@@ -72,7 +78,9 @@ class Categorical(Head):
     def q_values(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(-1) @ self.atoms
 
-    def td_loss(self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor) -> Tensor:
+    def td_loss(
+        self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor
+    ) -> Tensor:
         moved = losses.td_target(rewards, discounts, self.atoms[None])
         target = losses.categorical_projection(moved, following.softmax(1), self.atoms)
         return losses.cross_entropy(chosen, target)
@@ -86,13 +94,19 @@ class GaussianHistogram(Categorical):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__(architecture)
         limit = architecture.max_value
-        self.register_buffer("edges", torch.linspace(-limit, limit, self.size + 1), persistent=False)
+        self.register_buffer(
+            "edges", torch.linspace(-limit, limit, self.size + 1), persistent=False
+        )
         self.atoms = (self.edges[1:] + self.edges[:-1]) / 2
         self._sigma = 0.75 * 2 * limit / self.size
 
-    def td_loss(self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor) -> Tensor:
+    def td_loss(
+        self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor
+    ) -> Tensor:
         means = rewards + discounts * self.q_values(following)
-        return losses.cross_entropy(chosen, losses.gaussian_histogram(means, self.edges, self._sigma))
+        return losses.cross_entropy(
+            chosen, losses.gaussian_histogram(means, self.edges, self._sigma)
+        )
 
 
 HEADS: dict[str, type[Scalar | Quantiles | Categorical]] = {

@@ -15,7 +15,10 @@ class CentredRMSProp(torch.optim.Optimizer):
     def __init__(self, weights: list[nn.Parameter], lr: Tensor, eps: float) -> None:
         super().__init__(weights, {"lr": lr, "eps": eps, "decay": 0.95})
         for weight in weights:
-            self.state[weight] = {"mean": torch.zeros_like(weight), "square": torch.ones_like(weight)}
+            self.state[weight] = {
+                "mean": torch.zeros_like(weight),
+                "square": torch.ones_like(weight),
+            }
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:

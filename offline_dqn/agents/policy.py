@@ -10,7 +10,7 @@ import torch
 
 from offline_dqn.agents.algorithm import Algorithm
 from offline_dqn.agents.networks import Network, QNetwork
-from offline_dqn.agents.registry import BUILT_IN
+from offline_dqn.agents.registry import BUILT_IN, algorithm_class
 from offline_dqn.atari.protocol import FRAME_SHAPE, STACK, Protocol
 from offline_dqn.errors import UserError, blaming
 from offline_dqn.files import replacing
@@ -84,12 +84,15 @@ def agent_path(dataset: Path) -> Path:
 def load_policy(
     source: str | Path,
     device: str | torch.device = "cpu",
-    algorithm: type[Algorithm] | None = None,
+    algorithm: type[Algorithm] | str | None = None,
 ) -> Policy:
     """Load an agent file, or the final policy of a run folder. No code in the file is run.
 
-    A user's algorithm that has a network of its own must be passed as `algorithm`.
+    A user's algorithm that has a network of its own must be passed as `algorithm`: its class, or
+    `FILE.py:Class`.
     """
+    if isinstance(algorithm, str):
+        algorithm = algorithm_class({"source": algorithm})
     path = _policy_file(Path(source).expanduser())
     with blaming(path):
         try:

@@ -1,6 +1,7 @@
 """ale-py's native vector environment, held to a protocol."""
 
 import hashlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import ale_py
@@ -15,8 +16,9 @@ _SEED_RANGE = 2**30
 
 def collection_seeds(seed: int, count: int, restart: int = 0) -> np.ndarray:
     """Distinct emulator seeds below 2**30; `restart` counts the times collection was resumed."""
-    draws = np.random.default_rng([seed, restart]).choice(_SEED_RANGE, count, replace=False)
-    return draws.astype(np.int32)
+    first, step = np.random.default_rng(seed).integers(_SEED_RANGE, size=2)
+    numbers = np.arange(restart * count, (restart + 1) * count)
+    return ((first + numbers * (step | 1)) % _SEED_RANGE).astype(np.int32)  # odd steps never repeat
 
 
 def evaluation_seeds(seed: int, count: int) -> np.ndarray:
@@ -41,32 +43,36 @@ class Step(NamedTuple):
     time_limit: np.ndarray
 
 
+def _vector_env(protocol: Protocol, count: int, threads: int, colour: bool) -> AtariVectorEnv:
+    height, width = SCREEN_SHAPE if colour else FRAME_SHAPE
+    # Every option is named: ale-py's own defaults clip rewards and turn sticky actions off.
+    return AtariVectorEnv(
+        protocol.game,
+        count,
+        num_threads=min(threads, count),
+        max_num_frames_per_episode=protocol.max_episode_steps * protocol.frame_skip,
+        repeat_action_probability=protocol.repeat_action_probability,
+        full_action_space=protocol.full_action_space,
+        autoreset_mode="NextStep",
+        stack_num=STACK,
+        grayscale=not colour,
+        img_height=height,
+        img_width=width,
+        frameskip=protocol.frame_skip,
+        maxpool=protocol.max_pool,
+        noop_max=protocol.noop_max,
+        use_fire_reset=protocol.fire_reset,
+        episodic_life=False,
+        life_loss_info=False,
+        reward_clipping=False,
+    )
+
+
 class Emulators:
     """Several copies of a game. They play in the background between `send` and `receive`."""
 
     def __init__(self, protocol: Protocol, count: int, threads: int = 1) -> None:
-        height, width = FRAME_SHAPE if protocol.grey == "ale" else SCREEN_SHAPE
-        # Every option is named: ale-py's own defaults clip rewards and turn sticky actions off.
-        self._env = AtariVectorEnv(
-            protocol.game,
-            count,
-            num_threads=min(threads, count),
-            max_num_frames_per_episode=protocol.max_episode_steps * protocol.frame_skip,
-            repeat_action_probability=protocol.repeat_action_probability,
-            full_action_space=protocol.full_action_space,
-            autoreset_mode="NextStep",
-            stack_num=STACK,
-            grayscale=protocol.grey == "ale",
-            img_height=height,
-            img_width=width,
-            frameskip=protocol.frame_skip,
-            maxpool=protocol.max_pool,
-            noop_max=protocol.noop_max,
-            use_fire_reset=protocol.fire_reset,
-            episodic_life=False,
-            life_loss_info=False,
-            reward_clipping=False,
-        )
+        self._env = _vector_env(protocol, count, threads, colour=protocol.grey == "from_rgb")
         self.num_actions = len(self._env.ale.get_action_set())
         self.live = np.ones(count, bool)
         self._from_rgb = protocol.grey == "from_rgb"
@@ -113,6 +119,18 @@ class SingleEpisodes:
                 column[lane] = value[0]
         self.live = self.live & ~(step.game_over | step.time_limit)
         return step
+
+
+def count_actions(protocol: Protocol) -> int:
+    return Emulators(protocol, 1).num_actions
+
+
+def screens(protocol: Protocol, seed: int, actions: np.ndarray) -> Iterator[np.ndarray]:
+    """The colour screens (210, 160, 3) of the episode that these actions play from this seed."""
+    env = _vector_env(protocol, 1, 1, colour=True)
+    yield env.reset(seed=np.array([seed]))[0][0, -1]
+    for action in actions[:, None]:
+        yield env.step(action)[0][0, -1]
 
 
 Playable = Emulators | SingleEpisodes

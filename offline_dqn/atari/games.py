@@ -5,20 +5,33 @@ import re
 from functools import cache
 from pathlib import Path
 
-from offline_dqn.errors import UserError, unknown
+from offline_dqn.errors import UserError, nearest
 
 TWO_PLAYER_ONLY = frozenset({"combat", "joust", "maze_craze", "warlords"})
+UNIT_REWARD_GAMES = frozenset({"pong", "freeway", "tennis", "ice_hockey"})
+"""Games that score one point at a time, so that clipping changes nothing."""
+
+
+def _all_games() -> list[str]:
+    from ale_py import roms  # slow to import, and `report` does without it
+
+    return roms.get_all_rom_ids()
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"^ale/|(noframeskip|deterministic)?-v\d+$|[^a-z0-9]", "", name.strip().lower())
+
+
+def game_named_in(name: str) -> str | None:
+    return next((game for game in _all_games() if _bare(game) == _bare(name)), None)
 
 
 def game_id(name: str) -> str:
-    """The ROM id for any usual spelling: `Pong`, `ALE/Pong-v5` and `PongNoFrameskip-v4` are `pong`."""
-    from ale_py import roms  # slow to import, and `report` does without it
-
-    bare = re.sub(r"^ale/|(noframeskip|deterministic)?-v\d+$", "", name.strip().lower())
-    games = {game.replace("_", ""): game for game in roms.get_all_rom_ids()}
-    game = games.get(re.sub(r"[^a-z0-9]", "", bare))
+    """The ROM id for any usual spelling, such as `Pong`, `ALE/Pong-v5` or `PongNoFrameskip-v4`."""
+    game = game_named_in(name)
     if game is None:
-        raise unknown("game", name, set(games.values()) - TWO_PLAYER_ONLY)
+        suggestion = nearest(_bare(name), set(_all_games()) - TWO_PLAYER_ONLY)
+        raise UserError(f"unknown game {name!r}; did you mean {suggestion!r}?")
     if game in TWO_PLAYER_ONLY:
         raise UserError(f"{game} needs two players; choose a single-player game, such as pong")
     return game

@@ -57,7 +57,9 @@ def run_command(command: str, schema: type[Settings], job: Callable[[Settings], 
             return
         outs = [config["out"] for config in jobs.configs if config.get("out")]
         if len(set(outs)) < len(outs):
-            raise UserError("these jobs share one out; vary it, as in out='data/${game}-${seed}.h5'")
+            raise UserError(
+                "these jobs share one out; vary it, as in out='data/${game}-${seed}.h5'"
+            )
         with tempfile.TemporaryDirectory() as folder:
             launch(command, argv, lambda number: job(settings[number]), Path(folder))
 

@@ -14,6 +14,7 @@ from offline_dqn.errors import UserError
 from offline_dqn.progress import progress_bar
 from offline_dqn.runs import RunFolder, read_json
 from offline_dqn.settings import TrainSettings
+from offline_dqn.system import usable_cores
 
 if TYPE_CHECKING:
     from offline_dqn.training.plan import Plan
@@ -33,7 +34,9 @@ def train_command(argv: list[str]) -> list[RunFolder]:
     elsewhere = jobs.multirun and jobs.launcher not in ("joblib", "basic")
     plans = [
         # A cluster's workers may have the GPU that this machine lacks.
-        plan_run(settings.model_copy(update={"device": "cpu"}) if elsewhere else settings, None, opened)
+        plan_run(
+            settings.model_copy(update={"device": "cpu"}) if elsewhere else settings, None, opened
+        )
         for settings in all_settings
     ]
     if jobs.multirun:
@@ -45,7 +48,9 @@ def train_command(argv: list[str]) -> list[RunFolder]:
     return folders
 
 
-def _sweep(plans: list["Plan"], settings: list[TrainSettings], argv: list[str], launcher: str) -> None:
+def _sweep(
+    plans: list["Plan"], settings: list[TrainSettings], argv: list[str], launcher: str
+) -> None:
     jobs: dict[int, Job] = {}
     waiting: dict[Path, Plan] = {}
     for number, plan in enumerate(plans):
@@ -68,7 +73,7 @@ def _sweep(plans: list["Plan"], settings: list[TrainSettings], argv: list[str], 
 
 def _for_worker(settings: TrainSettings, plan: "Plan") -> str:
     """Workers may start in another folder, and each has one core unless told otherwise."""
-    datasets = [dataset.source for dataset in plan.data.datasets]
+    datasets = [str(dataset.path) for dataset in plan.data.datasets]
     threads = 1 if settings.threads == "auto" else settings.threads
     return settings.model_copy(update={"dataset": datasets, "threads": threads}).model_dump_json()
 
@@ -76,7 +81,7 @@ def _for_worker(settings: TrainSettings, plan: "Plan") -> str:
 def _runs_at_once(settings: TrainSettings) -> int:
     import torch
 
-    from offline_dqn.training.hardware import choose_device, usable_cores
+    from offline_dqn.training.hardware import choose_device
 
     count = max(1, usable_cores() // (1 if settings.threads == "auto" else settings.threads))
     if choose_device(settings).type == "cuda":
@@ -96,7 +101,10 @@ def _progress(plans: list["Plan"]) -> Iterator[None]:
 
     def watch() -> None:
         statuses = [plan.folder.read_status() for plan in plans]
-        total, done = sum(plan.settings.updates for plan in plans), sum(s["updates"] for s in statuses)
+        total, done = (
+            sum(plan.settings.updates for plan in plans),
+            sum(s["updates"] for s in statuses),
+        )
         with progress_bar("sweep", total, "updates", initial=done, smoothing=0) as bar:
             stopping = False
             while not stopping:
@@ -106,7 +114,9 @@ def _progress(plans: list["Plan"]) -> Iterator[None]:
                     for plan, status in zip(plans, statuses, strict=True)
                 ]
                 states = [status["state"] for status in statuses]
-                counts = (f"{states.count(state)} {state}" for state in ("finished", "running", "failed"))
+                counts = (
+                    f"{states.count(state)} {state}" for state in ("finished", "running", "failed")
+                )
                 bar.set_postfix_str(f"of {len(plans)} runs {', '.join(counts)}", refresh=False)
                 bar.update(sum(status["updates"] for status in statuses) - bar.n)
 
@@ -126,6 +136,10 @@ def _summarise(folders: list[RunFolder]) -> None:
             score = read_json(folder.result)["score"]
             print(f"{folder.path}: {'not evaluated' if score is None else f'score {score:.1f}'}")
     for folder in failed:
-        print(f"{folder.path}: FAILED: {folder.read_status()['error'] or 'it never ran to its end'}")
+        print(
+            f"{folder.path}: FAILED: {folder.read_status()['error'] or 'it never ran to its end'}"
+        )
     if failed:
-        raise UserError(f"{len(failed)} of {len(folders)} runs failed; repeat the command to retry them")
+        raise UserError(
+            f"{len(failed)} of {len(folders)} runs failed; repeat the command to retry them"
+        )

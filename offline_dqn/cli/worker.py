@@ -22,7 +22,12 @@ class Job(NamedTuple):
 def supervise(job: Job, sweep_pid: int | None) -> None:
     """Do the run, and note in its folder if it dies. It ends when `sweep_pid`, our parent, does."""
     folder = RunFolder(job.folder)
-    command = [sys.executable, "-m", __name__, json.dumps([job.settings_json, str(job.folder), job.number])]
+    command = [
+        sys.executable,
+        "-m",
+        __name__,
+        json.dumps([job.settings_json, str(job.folder), job.number]),
+    ]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as child:
         while child.returncode is None:
             if sweep_pid is not None and os.getppid() != sweep_pid:

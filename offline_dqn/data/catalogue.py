@@ -1,9 +1,99 @@
-"""From a name or a path to a dataset."""
+"""From a catalogue name, a path or a Minari id to a dataset file."""
 
+import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import h5py
+import yaml
+from filelock import FileLock
+
+from offline_dqn.data.action_log import is_action_log, rebuild
 from offline_dqn.data.dataset import Dataset
+from offline_dqn.data.formats.minari import datasets_root
+from offline_dqn.data.importing import import_dataset
+from offline_dqn.data.staging import staging_folder
+from offline_dqn.errors import UserError, blaming, nearest
+from offline_dqn.files import cache_folder, json_sha256, shipped
+from offline_dqn.settings import ImportHints
+
+CATALOGUE = shipped("datasets")
 
 
-def load_dataset(source: str | Path) -> Dataset:
-    return Dataset(Path(source))
+def load_dataset(
+    source: str | Path,
+    game: str | None = None,
+    protocol: str | dict[str, Any] | None = None,
+    rewards: str | None = None,
+) -> Dataset:
+    """Open a dataset. An action log or a foreign log is converted once, into the cache folder.
+
+    `game`, `protocol` and `rewards` supply what a foreign log does not say.
+    """
+    hints = ImportHints.check({"game": game, "protocol": protocol, "rewards": rewards})
+    path = locate(source)
+    if not is_native(path):
+        files = sorted(path.rglob("*")) if path.is_dir() else [path]
+        stamps = [
+            (str(f), f.lstat().st_size, f.lstat().st_mtime_ns, f.lstat().st_ctime_ns) for f in files
+        ]
+        key = _cards().get(path.stem, {}).get("content_hash") if path.parent == CATALOGUE else None
+        key = key or json_sha256([stamps, hints.model_dump()])
+        name = path.name if path.is_dir() else path.stem
+        original, path = path, cache_folder("datasets") / key[:24] / f"{name}.h5"
+        _build_once(path, lambda: convert_to_native(original, path, hints))
+    dataset = Dataset(path)
+    if hints.game not in (None, dataset.header.protocol.game):
+        raise UserError(
+            f"{source} is {dataset.header.protocol.game}, not {hints.game}; leave game out"
+        )
+    return dataset
+
+
+def locate(source: str | Path) -> Path:
+    """Catalogue names come first, so a folder that happens to share one does not hide it."""
+    cards = _cards()
+    if isinstance(source, str):
+        versions = [name for name in cards if re.fullmatch(rf"{re.escape(source)}(-v\d+)?", name)]
+        if versions:
+            newest = max(versions, key=lambda name: int(name.rpartition("-v")[2]))
+            return CATALOGUE / cards[newest]["file"]
+    path = Path(source).expanduser().absolute()
+    for candidate in (path, datasets_root() / source):
+        if candidate.exists() and str(source):
+            return candidate
+    if staging_folder(path).exists():
+        raise UserError(f"{source} is not finished; repeat its collect command to complete it")
+    siblings = [str(Path(source).with_name(each.name)) for each in path.parent.glob("*.h5")]
+    names = [name.rpartition("-v")[0] for name in cards] + siblings
+    raise UserError(
+        f"unknown dataset {str(source)!r}: no such catalogue name, file or local Minari id; "
+        f"did you mean {nearest(source, names)!r}?"
+    )
+
+
+def is_native(path: Path) -> bool:
+    with blaming(path):
+        if not (path.is_file() and h5py.is_hdf5(path)):
+            return False
+        with h5py.File(path) as file:
+            return "format_version" in file.attrs
+
+
+def convert_to_native(path: Path, out: Path, hints: ImportHints) -> None:
+    if is_action_log(path):
+        rebuild(path, out)
+    else:
+        import_dataset(path, out, hints)
+
+
+def _cards() -> dict[str, dict[str, Any]]:
+    return {path.stem: yaml.safe_load(path.read_bytes()) for path in CATALOGUE.glob("*.yaml")}
+
+
+def _build_once(path: Path, build: Callable[[], None]) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with FileLock(path.parent / ".lock"):
+        if not path.exists():
+            build()

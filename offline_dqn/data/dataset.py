@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
@@ -14,15 +15,15 @@ from offline_dqn.data.layout import COLUMNS, FORMAT_VERSION, ContentHash
 from offline_dqn.data.limits import MAX_EPISODES, MAX_TRANSITIONS
 from offline_dqn.errors import UserError, blaming
 
+if TYPE_CHECKING:
+    from offline_dqn.data.sampler import Batch
+
 _FRAME_COLUMNS = ("observations", "episodes/final_observation")
 
 
 class Dataset:
-    def __init__(self, path: Path, name: str | None = None, source: str | None = None) -> None:
-        self.path = path
-        self.name = name or path.stem
-        self.source = source or str(path.absolute())
-        """What `load_dataset` takes to open this again, from any folder."""
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, path.stem
         with blaming(path), h5py.File(path) as file:
             self.header = self._read_header(file)
             self.content_hash = str(file.attrs["content_hash"])
@@ -42,6 +43,10 @@ class Dataset:
         self.terminal: np.ndarray = self._columns["terminals"][stops - 1]
         self._check_values()
 
+    def __str__(self) -> str:
+        size = f"{len(self):,} transitions in {len(self.starts):,} episodes"
+        return f"{self.path}: {self.header.protocol.game}, {size}, content hash {self.content_hash}"
+
     def __len__(self) -> int:
         """The number of transitions."""
         return len(self.actions)
@@ -54,7 +59,7 @@ class Dataset:
     @property
     def whole(self) -> np.ndarray:
         """Which episodes were played to their end, and so count towards the behaviour score."""
-        return np.isin(self.end_reasons, (EndReason.GAME_OVER, EndReason.TIME_LIMIT)) | self.terminal
+        return np.isin(self.end_reasons, (EndReason.GAME_OVER, EndReason.TIME_LIMIT))
 
     @property
     def behaviour_score(self) -> float | None:
@@ -79,6 +84,29 @@ class Dataset:
                     emulator_seed=int(self.emulator_seeds[index]),
                     start_step=int(self.start_steps[index]),
                 )
+
+    def batches(
+        self,
+        batch_size: int = 32,
+        n_step: int = 1,
+        gamma: float = 0.99,
+        seed: int = 0,
+        device: str = "cpu",
+    ) -> Iterator["Batch"]:
+        """Uniformly drawn batches of tensors, without end, for a training loop of your own."""
+        import torch
+
+        from offline_dqn.data.row_choice import UniformRows
+        from offline_dqn.data.sampler import Sampler
+        from offline_dqn.data.selection import Selection
+
+        if min(batch_size, n_step) < 1 or not 0 <= gamma <= 1:
+            raise UserError("batch_size and n_step must be at least 1, and gamma from 0 to 1")
+        everything = Selection([self])
+        sampler = Sampler(everything.memories(torch.device(device)), n_step, gamma)
+        rows = UniformRows(everything.rows().to(device), torch.Generator(device).manual_seed(seed))
+        while True:
+            yield sampler.batch(rows.draw(batch_size))
 
     def hashed_episodes(self) -> Iterator[Episode]:
         """Every episode; raises after the last if they do not add up to the content hash."""

@@ -17,6 +17,10 @@ class EndReason(IntEnum):
     COLLECTION_STOPPED = 2
     UNKNOWN = 3
 
+    @staticmethod
+    def of_step(game_over: bool, time_limit: bool) -> "EndReason | None":
+        return EndReason.GAME_OVER if game_over else EndReason.TIME_LIMIT if time_limit else None
+
 
 @dataclass(frozen=True)
 class Episode:

@@ -72,7 +72,9 @@ def _build(dataset: Dataset, folder: Path) -> None:
                     files["tiles"].write(table.rows.data)
                     table, tiles_on_disk = tile_table(TABLE_TILES), tiles_on_disk + table.count
                     if tiles_on_disk + TABLE_TILES >= 2**31:
-                        raise UserError(f"{dataset.path}: over the limit of 300 GB of distinct tiles")
+                        raise UserError(
+                            f"{dataset.path}: over the limit of 300 GB of distinct tiles"
+                        )
                 files["tile_ids"].write((encode(frames, table) + tiles_on_disk).data)
             for name, values in _rows(episode).items():
                 files[name].write(values.astype(_ARRAYS[name][0]).data)

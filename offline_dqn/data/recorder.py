@@ -1,7 +1,6 @@
 """Turning the interleaved steps of many emulators into episodes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import numpy as np
 from zlib_ng import zlib_ng
@@ -13,14 +12,18 @@ from offline_dqn.data.episode import EndReason, Episode
 _PACK_BYTES = 2**22
 
 
-@dataclass
-class _Underway:
-    emulator_seed: int
-    start_step: int
-    frames: bytearray
-    packed: list[bytes] = field(default_factory=list)
-    actions: list[int] = field(default_factory=list)
-    rewards: list[float] = field(default_factory=list)
+class Underway:
+    """An episode that is still being played."""
+
+    def __init__(self, emulator_seed: int, start_step: int, first_frame: np.ndarray) -> None:
+        self.emulator_seed, self.start_step = emulator_seed, start_step
+        self.frames = bytearray(first_frame.data)
+        self.packed: list[bytes] = []
+        self.actions: list[int] = []
+        self.rewards: list[float] = []
+
+    def __len__(self) -> int:
+        return len(self.actions)
 
     def add(self, action: int, reward: float, frame: np.ndarray) -> None:
         self.actions.append(action)
@@ -30,7 +33,7 @@ class _Underway:
             self.packed.append(zlib_ng.compress(self.frames, 1))
             self.frames = bytearray()
 
-    def episode(self, reason: EndReason) -> Episode:
+    def finish(self, reason: EndReason) -> Episode:
         pixels = b"".join([*map(zlib_ng.decompress, self.packed), self.frames])
         frames = np.frombuffer(pixels, np.uint8).reshape(-1, *FRAME_SHAPE)
         return Episode(
@@ -50,7 +53,7 @@ class Recorder:
 
     def __init__(self, seeds: np.ndarray, steps: int, limit: int) -> None:
         self.steps, self._limit, self._seeds = steps, limit, seeds.tolist()
-        self._lanes: list[_Underway | None] = [None] * len(seeds)
+        self._lanes: list[Underway | None] = [None] * len(seeds)
         self._resetting = [False] * len(seeds)
 
     def add(self, stacks: np.ndarray, actions: np.ndarray, outcome: Step) -> Iterator[Episode]:
@@ -62,16 +65,16 @@ class Recorder:
             if self._resetting[lane]:  # this step only started the next episode
                 self._resetting[lane] = False
                 continue
-            underway = self._lanes[lane] or _Underway(
-                self._seeds[lane], self.steps, bytearray(stacks[lane, -1].data)
+            underway = self._lanes[lane] or Underway(
+                self._seeds[lane], self.steps, stacks[lane, -1]
             )
             underway.add(action, reward, outcome.stacks[lane, -1])
             self._lanes[lane] = underway
             self.steps += 1
-            if game_over or time_limit:
+            if (reason := EndReason.of_step(game_over, time_limit)) is not None:
                 self._lanes[lane], self._resetting[lane] = None, True
-                yield underway.episode(EndReason.GAME_OVER if game_over else EndReason.TIME_LIMIT)
+                yield underway.finish(reason)
 
     def unfinished(self) -> Iterator[Episode]:
         """The episodes under way, as they would be if collection stopped now."""
-        return (lane.episode(EndReason.COLLECTION_STOPPED) for lane in self._lanes if lane)
+        return (lane.finish(EndReason.COLLECTION_STOPPED) for lane in self._lanes if lane)

@@ -1,9 +1,9 @@
 """From rows of one or more `Memory` objects to batches of n-step transitions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from collections.abc import Callable
 
 import numba
 import numpy as np
@@ -84,7 +84,9 @@ class Sampler:
         in_episode = (kinds != STEP).cumsum(1) == 0
         steps = in_episode.sum(1)
         next_rows = rows + self.gather(rows, lambda memory, at: memory.shifted(at, steps) - at)
-        rewards = self.gather(rows, lambda memory, at: memory.rewards[memory.after(at, self._ahead)])
+        rewards = self.gather(
+            rows, lambda memory, at: memory.rewards[memory.after(at, self._ahead)]
+        )
         game_over = self.gather(next_rows, lambda memory, at: memory.kinds[at]) == GAME_OVER
         return Batch(
             self,
@@ -116,7 +118,9 @@ class Sampler:
         if any(memory.is_ring for memory in self.memories):
             raise UserError("returns_to_go needs finished episodes, so it is not there online")
         returns = [
-            discounted_returns(m.rewards.cpu().numpy(), (m.kinds == STEP).cpu().numpy(), self._gamma)
+            discounted_returns(
+                m.rewards.cpu().numpy(), (m.kinds == STEP).cpu().numpy(), self._gamma
+            )
             for m in self.memories
         ]
         return torch.from_numpy(np.concatenate(returns)).to(self.device)

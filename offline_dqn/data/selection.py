@@ -84,7 +84,9 @@ class Selection:
         for dataset, episodes in self.parts():
             count = max(1, round(fraction * len(episodes)))
             if count >= len(episodes):
-                raise UserError(f"eval.holdout={fraction} leaves none of {dataset.path} to learn from")
+                raise UserError(
+                    f"eval.holdout={fraction} leaves none of {dataset.path} to learn from"
+                )
             held.append(np.sort(_spread(episodes, seed)[:count]))
             kept.append(np.setdiff1d(episodes, held[-1]))
         return replace(self, chosen=kept), replace(self, chosen=held)

@@ -5,14 +5,11 @@ the episodes under way to a tail file, and then commits both by replacing the st
 that no state file names are leftovers. The end merges the parts in the order episodes began.
 """
 
-import shutil
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from offline_dqn.data.dataset import Dataset
 from offline_dqn.data.episode import Episode, Header
@@ -32,6 +29,8 @@ def saved_state(folder: Path) -> dict[str, Any] | None:
     path = folder / "state.pt"
     if not path.exists():
         return None
+    import torch  # `describe` rebuilds action logs here, and starts without it
+
     with blaming(path):
         return dict(torch.load(path, map_location="cpu", weights_only=True))
 
@@ -55,6 +54,8 @@ class Staging(ExitStack):
         self._writer.add(episode)
 
     def checkpoint(self, unfinished: Iterable[Episode], state: dict[str, Any]) -> None:
+        import torch
+
         self._close_part()
         finished = len(self._parts)
         for episode in unfinished:
@@ -66,13 +67,15 @@ class Staging(ExitStack):
             (self._folder / superseded).unlink()
         self._parts, self._tail = self._parts[:finished], self._parts[finished:]
 
-    def merge(self, out: Path, header: Header) -> None:
-        """Write all that the last checkpoint holds to `out`, and clear the folder away."""
+    def merge(self, out: Path, header: Header, check: Callable[[str], None] | None = None) -> None:
+        """Write every episode to `out`, unless `check` raises on the content hash."""
+        self._close_part()
         with write_dataset(out, header) as writer:
             parts = [self._folder / name for name in self._parts + self._tail]
             for episode in _in_starting_order(parts):
                 writer.add(episode)
-        shutil.rmtree(self._folder)
+            if check:
+                check(writer.content_hash)
 
     def _close_part(self) -> None:
         self._writer = None

@@ -24,6 +24,7 @@ from offline_dqn.errors import UserError
 from offline_dqn.files import refuse_overwrite, sole_writer
 from offline_dqn.progress import every, progress_bar
 from offline_dqn.settings import CollectSettings
+from offline_dqn.system import usable_cores
 from offline_dqn.training import hardware
 from offline_dqn.training.acting import play
 from offline_dqn.training.online import OnlineAgent
@@ -40,7 +41,10 @@ _LOCAL_KEYS = {
 def collect(settings: CollectSettings) -> Dataset:
     """Log `settings.steps` transitions to `settings.out`, continuing an interrupted attempt."""
     device = hardware.choose_device(settings)
-    with sole_writer(settings.out), hardware.torch_state(device, settings.seed, _threads(settings)[0]):
+    with (
+        sole_writer(settings.out),
+        hardware.torch_state(device, settings.seed, _threads(settings)[0]),
+    ):
         refuse_overwrite(settings.out, settings.overwrite)
         _Collection(settings, device).run()
     return Dataset(settings.out)
@@ -48,7 +52,7 @@ def collect(settings: CollectSettings) -> Dataset:
 
 def _threads(settings: CollectSettings) -> tuple[int, int]:
     """For torch and for the emulators, which work at the same time."""
-    cores = hardware.usable_cores() if settings.threads == "auto" else settings.threads
+    cores = usable_cores() if settings.threads == "auto" else settings.threads
     if settings.policy != "online":
         return 1, cores
     if settings.network == "small":
@@ -62,9 +66,15 @@ class _Collection:
         source = settings.start_from or settings.policy
         saved = None if source in ("online", "random") else load_policy(source, device)
         protocol = _protocol(settings, saved)
-        fixed = Selection([load_dataset(name) for name in settings.dataset]) if settings.dataset else None
+        fixed = (
+            Selection([load_dataset(name) for name in settings.dataset])
+            if settings.dataset
+            else None
+        )
         if fixed and fixed.header.protocol != protocol:
-            raise UserError(f"{fixed.name} was played under another game or protocol than this run's")
+            raise UserError(
+                f"{fixed.name} was played under another game or protocol than this run's"
+            )
         self._emulators = Emulators(protocol, settings.emulators, _threads(settings)[1])
         self._policy, self._agent = saved, None
         if settings.policy == "online":
@@ -115,13 +125,17 @@ class _Collection:
                     checkpoint()
             checkpoint()
             bar.close()
-            facts: dict[str, Any] = {"version": version("offline_dqn"), "restarts": state["restarts"]}
+            facts: dict[str, Any] = {
+                "version": version("offline_dqn"),
+                "restarts": state["restarts"],
+            }
             if self._agent and self._policy:
                 self._policy.save(agent_path(settings.out))
                 facts["weights_sha256"] = self._policy.weights_sha256
                 facts["final_score"] = float(np.mean(scores)) if scores else None
             provenance = self._header.provenance | facts
             staging.merge(settings.out, self._header.model_copy(update={"provenance": provenance}))
+        shutil.rmtree(folder)
 
     def _state_to_resume(self) -> dict[str, Any]:
         settings, folder = self._settings, staging_folder(self._settings.out)
@@ -189,11 +203,17 @@ def _learning_policy(
     algorithm = build_algorithm(settings)
     network = algorithm.build_network(settings.architecture, num_actions)
     if saved is None:
-        return Policy(network, algorithm, settings.architecture, protocol, num_actions, settings.gamma)
+        return Policy(
+            network, algorithm, settings.architecture, protocol, num_actions, settings.gamma
+        )
     ours, theirs = settings.architecture.model_dump(), saved.architecture.model_dump()
-    if needed := [f"{key}={str(value).lower()}" for key, value in theirs.items() if ours[key] != value]:
+    if needed := [
+        f"{key}={str(value).lower()}" for key, value in theirs.items() if ours[key] != value
+    ]:
         raise UserError(f"{settings.start_from} has another network; add {' '.join(needed)}")
     if type(network) is not type(saved.network):
         raise UserError(f"{settings.start_from} has another kind of network; add that run's algo")
     network.load_state_dict(saved.network.state_dict())
-    return replace(saved, network=network, algorithm=algorithm, protocol=protocol, gamma=settings.gamma)
+    return replace(
+        saved, network=network, algorithm=algorithm, protocol=protocol, gamma=settings.gamma
+    )

@@ -1,7 +1,7 @@
 """Scoring a policy on a fixed number of whole episodes."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ class PlayedEpisode(NamedTuple):
     """The mean, over the episode, of the value that the policy gave the action it took."""
     earned_return: float
     """The mean of what those actions then earned: clipped rewards, discounted."""
+    actions: np.ndarray
 
 
 class Evaluator:
@@ -34,13 +35,8 @@ class Evaluator:
         self._emulators = SingleEpisodes(protocol, min(most_episodes, _EPISODES_AT_ONCE))
         self._seed, self._epsilon = seed, epsilon
 
-    def episodes(
-        self,
-        policy: Policy,
-        count: int,
-        on_actions: Callable[[np.ndarray], None] = lambda actions: None,
-    ) -> Iterator[PlayedEpisode]:
-        """Play episodes 0 to `count - 1`, yielding each as it ends, after passing on its actions."""
+    def episodes(self, policy: Policy, count: int) -> Iterator[PlayedEpisode]:
+        """Play episodes 0 to `count - 1`, yielding each as it ends."""
         all_seeds = evaluation_seeds(self._seed, count)
         for first in range(0, count, _EPISODES_AT_ONCE):
             seeds = all_seeds[first : first + _EPISODES_AT_ONCE]
@@ -51,10 +47,14 @@ class Evaluator:
                 history.append(np.stack([move.outcome.rewards, move.q_values, move.actions]))
                 for lane in np.flatnonzero(move.outcome.game_over | move.outcome.time_limit):
                     rewards, q_values, actions = np.array([step[:, lane] for step in history]).T
-                    on_actions(actions.astype(np.int64))
                     values = _values(rewards, q_values, policy.gamma, move.outcome.game_over[lane])
                     yield PlayedEpisode(
-                        first + int(lane), int(seeds[lane]), float(rewards.sum()), len(rewards), *values
+                        first + int(lane),
+                        int(seeds[lane]),
+                        float(rewards.sum()),
+                        len(rewards),
+                        *values,
+                        actions.astype(np.int32),
                     )
                 if not self._emulators.live.any():
                     break

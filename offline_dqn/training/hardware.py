@@ -1,7 +1,6 @@
 """The device, threads and random state that a job runs with."""
 
 import ctypes
-import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,20 +11,19 @@ import torch
 
 from offline_dqn.errors import UserError
 from offline_dqn.settings import Machine
+from offline_dqn.system import usable_cores
 
 MAX_AUTO_THREADS = 4
 """Batches this small gain nothing from more."""
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def choose_device(machine: Machine) -> torch.device:
     if machine.device != "cpu" and torch.cuda.is_available():
         return torch.device("cuda", torch.cuda.current_device())
     if machine.device == "cuda":
-        raise UserError("device=cuda, but torch finds no CUDA GPU here; use device=cpu or device=auto")
+        raise UserError(
+            "device=cuda, but torch finds no CUDA GPU here; use device=cpu or device=auto"
+        )
     return torch.device("cpu")
 
 

@@ -9,14 +9,17 @@ import numpy as np
 import torch
 from filelock import FileLock
 
+from offline_dqn.agents.algorithm import Algorithm
 from offline_dqn.agents.policy import Policy
 from offline_dqn.atari.games import normalized_score
 from offline_dqn.data.row_choice import RowChoice, UniformRows, WeightedRows
 from offline_dqn.data.sampler import Sampler
+from offline_dqn.data.selection import Selection
 from offline_dqn.errors import UserError, blaming
 from offline_dqn.files import replacing, write_json
 from offline_dqn.progress import every, progress_bar
 from offline_dqn.runs import read_json, write_rows
+from offline_dqn.settings import Learning
 from offline_dqn.training import hardware
 from offline_dqn.training.evaluation import Evaluator
 from offline_dqn.training.held_out import held_out_metrics
@@ -44,18 +47,17 @@ def train(plan: Plan, show_progress: bool = True) -> dict[str, Any]:
     return read_json(folder.result)
 
 
-def build_learner(plan: Plan, device: torch.device) -> Learner:
-    settings, num_actions = plan.settings, plan.data.header.num_actions
-    sampler = Sampler(
-        plan.data.memories(device), settings.n_step, settings.gamma, settings.shift_pixels
-    )
-    usable = plan.data.rows().to(device)
+def build_learner(
+    algorithm: Algorithm, data: Selection, settings: Learning, device: torch.device
+) -> Learner:
+    sampler = Sampler(data.memories(device), settings.n_step, settings.gamma, settings.shift_pixels)
+    usable = data.rows().to(device)
     rows: RowChoice = UniformRows(usable)
     if settings.prioritized.enabled:
         rows = WeightedRows(sampler.first_rows[-1], settings.prioritized.exponent, device)
         rows.admit_only(usable)
-    network = plan.algorithm.build_network(settings.architecture, num_actions).to(device)
-    return Learner(plan.algorithm, network, sampler, rows, settings)
+    network = algorithm.build_network(settings.architecture, data.header.num_actions).to(device)
+    return Learner(algorithm, network, sampler, rows, settings)
 
 
 class _Run:
@@ -63,7 +65,7 @@ class _Run:
         self._plan, self._settings, self._device = plan, plan.settings, device
         settings, header = plan.settings, plan.data.header
         plan.folder.set_status("running", 0)
-        self._learner = build_learner(plan, device)
+        self._learner = build_learner(plan.algorithm, plan.data, settings, device)
         self._policy = Policy(
             self._learner.network,
             plan.algorithm,
@@ -87,7 +89,9 @@ class _Run:
         checkpoint_due = every(settings.checkpoint_seconds)
         status_due = every(_STATUS_SECONDS)
         label = f"{settings.algo['name']} seed {settings.seed}"
-        bar = progress_bar(label, settings.updates, "updates", initial=start, disable=not show_progress)
+        bar = progress_bar(
+            label, settings.updates, "updates", initial=start, disable=not show_progress
+        )
         with bar, trackers(settings.log, plan.folder.path, plan.record, start) as track:
             for metrics in self._learn(bar.set_postfix_str):
                 updates = self._learner.updates
@@ -143,7 +147,9 @@ class _Run:
             played.append(episode)
             announce(f"evaluating {len(played)}/{count}")
         played.sort()
-        self._episodes += [{"updates": updates, **episode._asdict()} for episode in played]
+        for episode in played:
+            self._episodes.append({"updates": updates, **episode._asdict()})
+            del self._episodes[-1]["actions"]
         means = {
             name: _mean([getattr(episode, name) for episode in played])
             for name in ("score", "predicted_q", "earned_return")

@@ -17,7 +17,11 @@ from offline_dqn.training.learner import Learner
 
 class OnlineAgent:
     def __init__(
-        self, policy: Policy, settings: CollectSettings, fixed: Selection | None, device: torch.device
+        self,
+        policy: Policy,
+        settings: CollectSettings,
+        fixed: Selection | None,
+        device: torch.device,
     ) -> None:
         self._settings = settings
         exponent = settings.prioritized.exponent * settings.prioritized.enabled

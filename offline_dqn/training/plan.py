@@ -51,8 +51,10 @@ def plan_run(
     check_trackers(settings.log)
     algorithm = build_algorithm(settings, kind)
     opened = {} if opened is None else opened
-    opened.update({name: load_dataset(name) for name in settings.dataset if name not in opened})
-    data = Selection([opened[name] for name in settings.dataset]).subset(settings.subset)
+    keys = {f"{name} {settings.hints}": name for name in settings.dataset}
+    for key in keys.keys() - opened.keys():
+        opened[key] = load_dataset(keys[key], **settings.hints)
+    data = Selection([opened[key] for key in keys]).subset(settings.subset)
     held_out = None
     if settings.eval.holdout:
         data, held_out = data.hold_out(settings.eval.holdout, settings.subset.seed)
@@ -87,7 +89,10 @@ def _origin(datasets: list[Dataset]) -> dict[str, Any]:
         return {"data_kind": "mixture", "online_score": None}
     provenance = datasets[0].header.provenance
     kinds = {"online": "replay", "saved": "fixed policy", "random": "random"}
+    kinds |= {"Dopamine": "replay", "RL Unplugged": "replay"}
     return {
-        "data_kind": kinds.get(str(provenance.get("policy")), "imported"),
+        "data_kind": kinds.get(
+            str(provenance.get("policy") or provenance.get("format")), "imported"
+        ),
         "online_score": provenance.get("final_score"),
     }

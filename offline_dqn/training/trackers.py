@@ -31,7 +31,9 @@ def trackers(log: Logging, folder: Path, record: dict[str, Any], start: int) -> 
             import wandb
 
             names = {"project": log.wandb, "name": folder.name, "id": record["run_id"]}
-            run = stack.enter_context(wandb.init(dir=folder, config=record, resume="allow", **names))
+            run = stack.enter_context(
+                wandb.init(dir=folder, config=record, resume="allow", **names)
+            )
 
         def track(updates: int, metrics: dict[str, float]) -> None:
             if board:

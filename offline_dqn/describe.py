@@ -1,0 +1,23 @@
+"""`python -m offline_dqn.describe`: what a dataset holds."""
+
+import yaml
+
+from offline_dqn.cli.app import run_command
+from offline_dqn.settings import DescribeSettings
+
+
+def _describe(settings: DescribeSettings) -> None:
+    from offline_dqn.data.catalogue import load_dataset
+    from offline_dqn.data.description import describe
+
+    dataset = load_dataset(settings.dataset, **settings.hints)
+    description = describe(dataset)
+    if settings.plot:
+        from offline_dqn.analysis.dataset_plot import plot_dataset
+
+        plot_dataset(dataset, description, settings.plot)
+    print(yaml.safe_dump(description, sort_keys=False, default_flow_style=None, allow_unicode=True))
+
+
+if __name__ == "__main__":
+    run_command("describe", DescribeSettings, _describe)
