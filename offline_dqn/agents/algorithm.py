@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from offline_dqn.agents.networks import Network, QNetwork, Target
+from offline_dqn.agents.networks import Network, QNetwork
 from offline_dqn.agents.optimizers import build_optimizer
+from offline_dqn.agents.target import Target
 from offline_dqn.data.sampler import Batch
 from offline_dqn.errors import UserError
 from offline_dqn.schema import Checked

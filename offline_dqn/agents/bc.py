@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from offline_dqn.agents.algorithm import Algorithm, Loss
 from offline_dqn.agents.encoders import build_encoder
 from offline_dqn.agents.losses import imitation
-from offline_dqn.agents.networks import Decision, Network, Target
+from offline_dqn.agents.networks import Decision, Network
+from offline_dqn.agents.target import Target
 from offline_dqn.data.sampler import Batch
 from offline_dqn.settings import Architecture
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from offline_dqn.agents.algorithm import Loss
 from offline_dqn.agents.dqn import DQN
 from offline_dqn.agents.losses import imitation
-from offline_dqn.agents.networks import Decision, QNetwork, Target
+from offline_dqn.agents.networks import Decision, QNetwork
 from offline_dqn.data.sampler import Batch
 from offline_dqn.settings import Architecture, NonNegative, Probability
 
@@ -39,18 +39,14 @@ class BCQ(DQN):
     def build_network(self, architecture: Architecture, num_actions: int) -> ConstrainedQNetwork:
         return ConstrainedQNetwork(architecture, num_actions, self.threshold)
 
-    def loss(self, network: QNetwork, target: Target, batch: Batch) -> Loss:
-        assert isinstance(network, ConstrainedQNetwork)
-        features = network.encoder(batch.observations)
-        logits = network.logits(features)
-        return (
-            self.td_loss(network, target, batch, features)
-            .plus("imitation", imitation(logits, batch.actions))
-            .plus("logit_size", logits.square().mean(1), self.logit_penalty)
-        )
-
     def next_actions(
-        self, network: QNetwork, batch: Batch, next_q: Tensor, next_features: Tensor | None
+        self, network: ConstrainedQNetwork, batch: Batch, next_q: Tensor, next_features: Tensor
     ) -> Tensor:
-        assert isinstance(network, ConstrainedQNetwork) and next_features is not None
         return network.allowed(next_q, next_features).argmax(1)
+
+    def extend(
+        self, loss: Loss, network: ConstrainedQNetwork, batch: Batch, features: Tensor
+    ) -> Loss:
+        logits = network.logits(features)
+        loss = loss.plus("imitation", imitation(logits, batch.actions))
+        return loss.plus("logit_size", logits.square().mean(1), self.logit_penalty)

@@ -2,11 +2,13 @@
 
 from typing import Self
 
+from torch import Tensor
+
 from offline_dqn.agents.algorithm import Loss
 from offline_dqn.agents.dqn import DQN
 from offline_dqn.agents.heads import HEADS
 from offline_dqn.agents.losses import conservative_penalty
-from offline_dqn.agents.networks import QNetwork, Target
+from offline_dqn.agents.networks import QNetwork
 from offline_dqn.data.sampler import Batch
 from offline_dqn.settings import Architecture, NonNegative
 
@@ -19,7 +21,6 @@ class CQL(DQN):
             return self
         return self.model_copy(update={"alpha": HEADS[architecture.head].default_alpha})
 
-    def loss(self, network: QNetwork, target: Target, batch: Batch) -> Loss:
-        td = super().loss(network, target, batch)
-        assert td.q_values is not None and self.alpha is not None
-        return td.plus("penalty", conservative_penalty(td.q_values, batch.actions), self.alpha)
+    def extend(self, loss: Loss, network: QNetwork, batch: Batch, features: Tensor) -> Loss:
+        assert loss.q_values is not None and self.alpha is not None
+        return loss.plus("penalty", conservative_penalty(loss.q_values, batch.actions), self.alpha)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from offline_dqn.agents import windows
+from offline_dqn.agents.layers import IntoReLU, runs_eagerly_on_cpu
 from offline_dqn.atari.protocol import FRAME_SIZE, STACK
 
 _NOISY = 0.6
@@ -29,10 +30,10 @@ class ConvEncoder(nn.Module):
             self.activations.append(activation(channels))
             depth, side = channels, (side - kernel) // stride + 1
         self.convs.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.hidden = nn.Sequential(nn.Linear(side * side * depth, width), activation(width))
+        self.hidden = nn.Sequential(IntoReLU(side * side * depth, width), activation(width))
 
     def forward(self, stacks: Tensor) -> Tensor:
-        if stacks.is_cpu and stacks.dtype == torch.uint8 and not torch.compiler.is_compiling():
+        if runs_eagerly_on_cpu(stacks) and stacks.dtype == torch.uint8:
             cells = windows.cells(stacks)
             if len(cells.vectors) <= _NOISY * cells.ids.size:
                 return self.hidden(self._convolve_distinct(cells))
@@ -73,7 +74,7 @@ class ImpalaEncoder(nn.Module):
             conv, pool = nn.Conv2d(depth, channels, 3, padding=1), nn.MaxPool2d(3, 2, padding=1)
             self.stages.append(nn.Sequential(conv, pool, _Residual(channels), _Residual(channels)))
         self.stages.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.hidden = nn.Linear(11 * 11 * 32, width)
+        self.hidden = IntoReLU(11 * 11 * 32, width)
 
     def forward(self, stacks: Tensor) -> Tensor:
         features = self.stages(stacks.contiguous(memory_format=torch.channels_last) / 255).relu()

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from offline_dqn.agents.algorithm import Algorithm, Loss
 from offline_dqn.agents.losses import at_actions, expectile, imitation
-from offline_dqn.agents.networks import Decision, QNetwork, Target
+from offline_dqn.agents.networks import Decision, QNetwork
+from offline_dqn.agents.target import Target
 from offline_dqn.data.sampler import Batch
 from offline_dqn.settings import Architecture, NonNegative, Positive
 

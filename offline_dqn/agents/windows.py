@@ -1,9 +1,10 @@
-"""Convolution on a CPU that multiplies each distinct window of a batch once.
+"""Convolution on a CPU that does each distinct multiplication of a batch once.
 
 Most of an Atari screen is the same from sample to sample. A feature map is therefore held as its
-distinct feature vectors and a grid of ids into them. Equal windows of ids give equal outputs, so a
-layer gathers the distinct windows, does one matrix product, and passes on a new grid of ids. The
-weights are those of ordinary `nn.Conv2d` layers, and so are the outputs and gradients.
+distinct feature vectors and a grid of ids into them. A layer multiplies each tap of its kernel by
+the distinct vectors that fall under it, adds up the products once for each distinct window, and
+passes on a new grid of ids. The weights are those of ordinary `nn.Conv2d` layers, and so are the
+outputs and gradients.
 """
 
 from typing import Any, NamedTuple
@@ -30,7 +31,7 @@ class FeatureMap(NamedTuple):
 
     def flatten(self) -> Tensor:
         """(batch, side * side * channels), channels last."""
-        return _Gather.apply(self.vectors, self.ids.reshape(len(self.ids), -1))
+        return _Total.apply(self.vectors, self.ids.reshape(-1, 1)).view(len(self.ids), -1)
 
 
 def cells(stacks: Tensor) -> FeatureMap:
@@ -44,45 +45,72 @@ def convolve_cells(source: FeatureMap, conv: nn.Conv2d) -> FeatureMap:
     """The first layer: a kernel of k pixels at stride 4 is one of k/4 cells at stride 1."""
     size = conv.kernel_size[0] // CELL
     weight = conv.weight.unflatten(3, (size, CELL)).unflatten(2, (size, CELL))
-    return _multiply(source, weight.permute(0, 2, 4, 1, 3, 5), conv.bias, size, 1)
+    taps = weight.permute(2, 4, 1, 3, 5, 0).reshape(size * size, -1, conv.out_channels)
+    return _convolve(source, taps, conv.bias, size, 1)
 
 
 def convolve(source: FeatureMap, conv: nn.Conv2d) -> FeatureMap:
-    weight = conv.weight.permute(0, 2, 3, 1)
-    return _multiply(source, weight, conv.bias, conv.kernel_size[0], conv.stride[0])
+    taps = conv.weight.permute(2, 3, 1, 0).flatten(0, 1)
+    return _convolve(source, taps, conv.bias, conv.kernel_size[0], conv.stride[0])
 
 
-def _multiply(
-    source: FeatureMap, weight: Tensor, bias: Tensor | None, size: int, stride: int
+def _convolve(
+    source: FeatureMap, taps: Tensor, bias: Tensor | None, size: int, stride: int
 ) -> FeatureMap:
+    """`taps` (size * size, in, out) has one matrix for each place in the kernel."""
     side = (source.ids.shape[1] - size) // stride + 1
     windows, ids = distinct_rows(_cut_windows(source.ids, size, stride, side))
-    vectors = functional.linear(_Gather.apply(source.vectors, windows), weight.flatten(1), bias)
-    return FeatureMap(vectors, ids.reshape(-1, side, side))
+    members, terms = _pair_with_taps(windows, len(source.vectors))
+    inputs = _Total.apply(source.vectors, members.reshape(-1, 1)).view(*members.shape, -1)
+    vectors = _Total.apply(torch.bmm(inputs, taps).flatten(0, 1), terms)
+    return FeatureMap(vectors.add_(bias), ids.reshape(-1, side, side))
 
 
-class _Gather(torch.autograd.Function):
-    """Row i is the vectors `ids[i]`, end to end. Torch's own backward is several times slower."""
+class _Total(torch.autograd.Function):
+    """Row i is the sum of `vectors[ids[i]]`. Torch's own backward is several times slower."""
 
     @staticmethod
     def forward(ctx: Any, vectors: Tensor, ids: np.ndarray) -> Tensor:
-        ctx.ids, ctx.shape = ids.reshape(-1), vectors.shape
-        return vectors.index_select(0, torch.from_numpy(ctx.ids)).view(len(ids), -1)
+        ctx.ids, ctx.shape = ids, vectors.shape
+        return functional.embedding_bag(torch.from_numpy(ids), vectors.detach(), mode="sum")
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        parts = gradients[0].contiguous().view(len(ctx.ids), -1)
-        totals = parts.new_zeros(ctx.shape)
-        _scatter_add(totals.numpy(), ctx.ids, parts.numpy())
+        totals = gradients[0].new_zeros(ctx.shape)
+        _scatter_add(totals.numpy(), ctx.ids, gradients[0].contiguous().numpy())
         return totals, None
 
 
 @numba.njit(cache=True, nogil=True)
 def _scatter_add(totals: np.ndarray, ids: np.ndarray, parts: np.ndarray) -> None:
-    for index in range(len(ids)):
-        total, part = totals[ids[index]], parts[index]
-        for channel in range(len(part)):
-            total[channel] += part[channel]
+    for row in range(len(ids)):
+        for term in range(ids.shape[1]):
+            total = np.uint32(ids[row, term])
+            for channel in range(parts.shape[1]):
+                totals[total, channel] += parts[row, channel]
+
+
+@numba.njit(cache=True, nogil=True)
+def _pair_with_taps(windows: np.ndarray, vectors: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct vectors under each tap, padded to one length, and each window's among them."""
+    count, taps = windows.shape
+    places = np.full((taps, vectors), -1, np.int32)
+    members = np.zeros((taps, min(count, vectors)), np.int32)
+    found = np.zeros(taps, np.int32)
+    terms = np.empty_like(windows)
+    for window in range(count):
+        for tap in range(taps):
+            vector = np.uint32(windows[window, tap])
+            if places[tap, vector] < 0:
+                places[tap, vector] = found[tap]
+                members[tap, found[tap]] = vector
+                found[tap] += 1
+            terms[window, tap] = places[tap, vector]
+    longest = found.max()
+    for window in range(count):
+        for tap in range(taps):
+            terms[window, tap] += tap * longest
+    return members[:, :longest].copy(), terms
 
 
 @numba.njit(cache=True, nogil=True)

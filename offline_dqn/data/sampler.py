@@ -30,7 +30,6 @@ class Batch:
     """The discounted sum of up to n clipped rewards."""
     discounts: Tensor
     """Gamma to the power of the steps taken; 0 after a game over."""
-    part_of: tuple["Batch", slice] | None = None
 
     @cached_property
     def observations(self) -> Tensor:
@@ -58,11 +57,8 @@ class Batch:
 
     def split(self, size: int) -> list["Batch"]:
         columns = (self.rows, self.next_rows, self.actions, self.rewards, self.discounts)
-        parts = (slice(start, start + size) for start in range(0, len(self.rows), size))
-        return [
-            Batch(self.sampler, *(column[part] for column in columns), (self, part))  # type: ignore[arg-type,call-arg]
-            for part in parts
-        ]
+        pieces = zip(*(column.split(size) for column in columns), strict=True)
+        return [Batch(self.sampler, *piece) for piece in pieces]
 
 
 class Sampler:

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from offline_dqn.agents.algorithm import Algorithm
-from offline_dqn.agents.networks import Network, Target
+from offline_dqn.agents.networks import Network
+from offline_dqn.agents.target import Target
 from offline_dqn.data.row_choice import RowChoice, WeightedRows
 from offline_dqn.data.sampler import Batch, Sampler
 from offline_dqn.errors import DivergedError
@@ -29,7 +30,8 @@ class Learner:
         rows: RowChoice,
         settings: Learning,
     ) -> None:
-        self.algorithm, self.network, self.target = algorithm, network, Target(network)
+        self.algorithm, self.network = algorithm, network
+        self.target = Target(network)
         self.optimizer = algorithm.build_optimizer(network, settings.optimizer)
         self.updates = 0
         self.sampler, self._rows, self._settings = sampler, rows, settings
@@ -122,7 +124,8 @@ class Learner:
         # Batches can be drawn together only while no update changes the odds or the targets.
         together = 1 if self._priorities or tau else count
         for _ in range(count // together):
-            for batch in self.sampler.batch(self._rows.draw(together * size)).split(size):
+            block = self.sampler.batch(self._rows.draw(together * size))
+            for batch in self.target.split(block, size):
                 self._update(batch)
             if tau:
                 self.target.follow(tau)
