@@ -1,0 +1,3 @@
+name: sarsa
+source: sarsa.py:Sarsa
+monte_carlo_share: 0.5

@@ -1,0 +1,48 @@
+"""The examples, run as the docs tell users to run them."""
+
+import shutil
+
+import pandas as pd
+import pytest
+from support import ROOT, interrupted, mdp_stacks, quick_fit, run
+
+from offline_dqn import UserError, load_policy, load_results
+from offline_dqn.agents.registry import algorithm_class
+
+EXAMPLES = ROOT / "examples"
+
+
+def test_the_docs_show_the_example_as_it_is():
+    docs = (ROOT / "docs" / "algorithms.md").read_text(encoding="utf-8")
+    for name in ("munchausen.py", "munchausen.yaml"):
+        assert (EXAMPLES / "algo" / name).read_text(encoding="utf-8") in docs
+
+
+def test_own_algorithms_sweep_and_report_and_an_edit_makes_a_new_run(breakout, tmp_path):
+    shutil.copytree(EXAMPLES, tmp_path / "mine")
+    common = ["--config-dir", "mine", f"dataset={breakout.path}", "updates=16", "eval.episodes=1"]
+    run("train", "-m", *common, "algo=munchausen,sarsa", "eval.points=1", cwd=tmp_path)
+    with (tmp_path / "mine" / "algo" / "munchausen.py").open("a") as file:
+        file.write("# edited\n")
+    run("train", *common, "algo=munchausen", "eval.points=1", cwd=tmp_path)
+    results = load_results(tmp_path / "runs")
+    assert sorted(results.summary.algo) == ["munchausen", "munchausen", "sarsa"]
+    assert {"bonus", "optimism"} <= set(results.curves)
+
+    folders = results.runs.set_index("algo").folder
+    assert load_policy(folders["munchausen"].iloc[0])(mdp_stacks()).shape == (3,)
+    with pytest.raises(UserError, match="algorithm=FILE.py:Sarsa"):
+        load_policy(folders["sarsa"])
+
+
+def test_own_network_and_optimiser_learn_the_logged_value_and_resume(mdp, tmp_path):
+    sarsa = algorithm_class({"source": f"{EXAMPLES}/algo/sarsa.py:Sarsa"})
+    settings = {"monte_carlo_share": 0.5, "updates": 240, "gamma": 0.9, "n_step": 1}
+    settings |= {"target": {"sync_updates": 16}, "optimizer": {"final_lr_fraction": 0}}
+    whole = quick_fit(mdp, tmp_path / "whole", sarsa, **settings)
+    # Of the logged plays that go on from the start, three earn 0.81, one -0.9 and one nothing.
+    assert whole.policy.decide(mdp_stacks())[1][0, 0] == pytest.approx((2.43 - 0.9) / 5, abs=0.08)
+    assert "optimism" in pd.read_csv(whole.folder / "metrics.csv")
+    interrupted(lambda: quick_fit(mdp, tmp_path / "b", sarsa, checkpoint_seconds=0, **settings), 16)
+    resumed = quick_fit(mdp, tmp_path / "b", sarsa, **settings)
+    assert resumed.result["weights_sha256"] == whole.result["weights_sha256"]

@@ -1,0 +1,62 @@
+import pickle
+
+import imageio_ffmpeg
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from support import MDP_GAMMA, MDP_SETTINGS, quick_fit, run
+
+from offline_dqn import UserError, load_policy, make_env
+from offline_dqn.data.selection import Selection
+from offline_dqn.training.evaluation import Evaluator
+
+
+def test_a_policy_scores_in_gymnasium_as_it_does_here(trained):
+    policy = load_policy(trained.folder)
+    for ours in Evaluator(policy.protocol, seed=5, epsilon=0, most_episodes=2).episodes(policy, 2):
+        with make_env(policy.protocol) as env:
+            env.unwrapped.ale.setInt("random_seed", ours.emulator_seed)
+            env.unwrapped.load_game()
+            (observation, _), actions, score, done = env.reset(), [], 0, False
+            while not done:
+                actions.append(policy(observation))
+                observation, reward, terminated, truncated, _ = env.step(actions[-1])
+                score, done = score + reward, terminated or truncated
+        assert (actions, score) == (ours.actions.tolist(), ours.score)
+
+
+def test_wrong_observations_are_refused(trained):
+    with pytest.raises(UserError, match="uint8 stacks"):
+        trained.policy(np.zeros((4, 84, 84), np.float32))
+
+
+def test_loading_a_policy_runs_no_code(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    torch.save({"weights": Payload()}, tmp_path / "zipped.pt")
+    (tmp_path / "bare.pt").write_bytes(pickle.dumps(Payload(), protocol=2))
+    for name in ("zipped.pt", "bare.pt"):
+        with pytest.raises(UserError, match="not a policy"):
+            load_policy(tmp_path / name)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_evaluate_repeats_the_runs_score_and_records_a_video(trained, tmp_path):
+    video = tmp_path / "mon jeu.mp4"
+    output = run("evaluate", f"policy={trained.folder}", "episodes=3", f"video={video}").stdout
+    assert f"episode_scores: {trained.result['episode_scores']}" in output
+    steps = pd.read_csv(trained.folder / "episodes.csv").query("updates == 24").steps.iloc[0]
+    assert imageio_ffmpeg.count_frames_and_secs(video)[0] == steps + 1
+
+
+def test_fitted_q_evaluation_finds_the_policys_value(mdp, tmp_path):
+    policy = quick_fit(mdp, tmp_path, "cql", updates=100, **MDP_SETTINGS).folder
+    output = run(
+        "evaluate", f"policy={policy}", "episodes=0", f"dataset={mdp.path}", "fqe_updates=400"
+    )
+    value = float(output.stdout.split("fqe_value_at_starts:")[1].split()[0])
+    assert value == pytest.approx(MDP_GAMMA**2, abs=0.05)
+    assert len(Selection([mdp]).rows(first_only=True)) == 6

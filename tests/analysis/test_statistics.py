@@ -1,0 +1,47 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from offline_dqn.analysis import statistics
+from offline_dqn.atari.games import normalized_score
+
+STRATA = [np.array([0.0, 0.2, 0.4, 3.0]), np.array([0.1, 0.3]), np.array([1.0, 2.0])]
+
+
+def test_aggregates_by_hand():
+    assert statistics.iqm(STRATA) == pytest.approx((0.2 + 0.3 + 0.4 + 1.0) / 4)
+    assert statistics.median(STRATA) == pytest.approx(0.9)
+    assert statistics.mean(STRATA) == pytest.approx((0.9 + 0.2 + 1.5) / 3)
+    assert statistics.optimality_gap(STRATA) == pytest.approx((0.6 + 0.8 + 0) / 3)
+    assert statistics.profile(STRATA, np.array([0.2, 2.0])) == pytest.approx([2 / 3, 1 / 12])
+
+
+def test_probability_of_improvement_by_hand():
+    ours, theirs = [np.array([1, 3]), np.array([5])], [np.array([1, 2]), np.array([6, 7, 4])]
+    assert statistics.probability_of_improvement(ours, theirs) == pytest.approx(
+        (2.5 / 4 + 1 / 3) / 2
+    )
+
+
+def test_expected_best_equals_trying_every_choice():
+    scores = np.array([3.0, -1.0, 7.0, 7.0, 2.0])
+    expected = [np.mean([max(c) for c in itertools.combinations(scores, k)]) for k in range(1, 6)]
+    assert statistics.expected_best(scores) == pytest.approx(expected)
+
+
+def test_the_bootstrap_resamples_within_datasets_only():
+    assert statistics.estimate(statistics.mean, [np.zeros(3), np.ones(3)]) == (0.5, 0.5, 0.5)
+    runs = np.random.default_rng(0).normal(size=400)
+    _, low, high = statistics.estimate(statistics.mean, [runs])
+    assert high - low == pytest.approx(2 * 1.96 * runs.std() / 20, rel=0.1)
+
+
+@pytest.mark.parametrize("sizes", [[4], [1] * 6, [2, 5]])
+def test_too_few_runs_get_no_interval(sizes):
+    assert np.isnan(statistics.estimate(statistics.iqm, [np.arange(n) for n in sizes]).low)
+
+
+def test_human_normalised_scores():
+    assert [normalized_score("pong", score) for score in (-20.7, 14.6)] == pytest.approx([0, 1])
+    assert np.isnan(normalized_score("tetris", 3))
