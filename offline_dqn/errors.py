@@ -16,6 +16,9 @@ class DivergedError(UserError):
 
 def nearest(given: object, choices: Iterable[str]) -> str:
     by_lower_case = {choice.lower(): choice for choice in choices}
+    for lower_case, choice in sorted(by_lower_case.items()):
+        if lower_case.endswith(f".{str(given).lower()}"):  # a key without its section
+            return choice
     [match] = difflib.get_close_matches(str(given).lower(), by_lower_case, n=1, cutoff=0)
     return by_lower_case[match]
 

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from offline_dqn.atari.games import game_id
 from offline_dqn.data.limits import MAX_TRANSITIONS
+from offline_dqn.errors import nearest
 from offline_dqn.schema import Checked
 
 Count = Annotated[int, Field(ge=1)]
@@ -109,6 +110,12 @@ class CollectSettings(Learning):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
+        known = ("online", "random")
+        if self.policy not in known and not Path(self.policy).expanduser().exists():
+            raise ValueError(
+                f"policy={self.policy} is no agent file or run folder; "
+                f"did you mean {nearest(self.policy, known)!r}?"
+            )
         if self.policy != "online" and (self.start_from or self.dataset):
             raise ValueError("start_from and dataset are for learning; set policy=online")
         if self.dataset and self.prioritized.enabled:

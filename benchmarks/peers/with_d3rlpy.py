@@ -6,7 +6,7 @@ import d3rlpy
 from serve import ALPHA, BATCH, EPS, LR, QUANTILES, SYNC, Job, Update, serve
 
 
-def algorithm(case: str, num_actions: int, device: str = "cpu") -> Any:
+def algorithm(case: str, num_actions: int, device: str = "cpu", logit_penalty: float = 0.01) -> Any:
     shared: dict[str, Any] = {
         "learning_rate": LR,
         "optim_factory": d3rlpy.optimizers.AdamFactory(eps=EPS),
@@ -23,7 +23,7 @@ def algorithm(case: str, num_actions: int, device: str = "cpu") -> Any:
         "double_cql": (d3rlpy.algos.DiscreteCQLConfig, {"alpha": ALPHA}),
         "dqn": (d3rlpy.algos.DQNConfig, {}),
         "qrdqn": (d3rlpy.algos.DoubleDQNConfig, {}),
-        "bcq": (d3rlpy.algos.DiscreteBCQConfig, {"beta": 0.01}),
+        "bcq": (d3rlpy.algos.DiscreteBCQConfig, {"beta": logit_penalty}),
         "bc": (d3rlpy.algos.DiscreteBCConfig, {"beta": 0.0}),
     }[case]
     learner = kind(**shared, **own).create("cpu:0" if device == "cpu" else "cuda:0")

@@ -1,6 +1,7 @@
 """The `train` command: one run, or a sweep of them under one progress bar."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -57,18 +58,36 @@ def _sweep(
         plan.create_folder()
         if not plan.folder.finished and plan.folder.path not in waiting:
             if plan.folder.read_status()["state"] == "failed":
-                plan.folder.status.unlink()
+                plan.folder.status.unlink(missing_ok=True)
             waiting[plan.folder.path] = plan
             jobs[number] = Job(_for_worker(settings[number], plan), plan.folder.path, number)
     if skipped := sum(plan.folder.finished for plan in plans):
         print(f"skipping {skipped} finished of {len(plans)} runs", flush=True)
     if not jobs:
         return
-    if launcher == "joblib" and not any("hydra.launcher.n_jobs=" in word for word in argv):
-        argv = [*argv, f"hydra.launcher.n_jobs={min(_runs_at_once(settings[0]), len(jobs))}"]
+    argv = [*_launcher_defaults(launcher, argv, settings[0], len(jobs)), *argv]
     job = partial(_do_job, jobs, os.getpid() if launcher == "joblib" else None)
     with _progress(list(waiting.values())):
-        launch("train", argv, job, settings[0].out / ".hydra")
+        try:
+            launch("train", argv, job, settings[0].out / ".hydra")
+        except UserError:
+            raise
+        except Exception as error:  # a lost worker; the summary names the runs that it cost
+            print(f"the launcher failed: {error}", file=sys.stderr)
+
+
+def _launcher_defaults(
+    launcher: str, argv: list[str], settings: TrainSettings, jobs: int
+) -> list[str]:
+    """Overrides that come before the user's own, and so give way to them."""
+    if launcher == "joblib":
+        return [f"hydra.launcher.n_jobs={min(_runs_at_once(settings), jobs)}"]
+    if launcher != "ray":
+        return []
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if "RAY_ADDRESS" in os.environ or any("ray.init.address=" in word for word in argv):
+        return ["++hydra.launcher.ray.init.object_store_memory=null"]  # the cluster has its own
+    return ["++hydra.launcher.ray.init.include_dashboard=false"]
 
 
 def _for_worker(settings: TrainSettings, plan: "Plan") -> str:

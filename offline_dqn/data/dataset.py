@@ -58,8 +58,14 @@ class Dataset:
 
     @property
     def whole(self) -> np.ndarray:
-        """Which episodes were played to their end, and so count towards the behaviour score."""
-        return np.isin(self.end_reasons, (EndReason.GAME_OVER, EndReason.TIME_LIMIT))
+        """Which episodes count towards the behaviour score.
+
+        An import's unexplained timeouts do, but for its last. A terminal that is no known game
+        over ends only part of a game, and does not.
+        """
+        timed_out = (self.end_reasons == EndReason.UNKNOWN) & ~self.terminal
+        timed_out[-1] = False
+        return np.isin(self.end_reasons, (EndReason.GAME_OVER, EndReason.TIME_LIMIT)) | timed_out
 
     @property
     def behaviour_score(self) -> float | None:

@@ -64,7 +64,7 @@ class _Run:
     def __init__(self, plan: Plan, device: torch.device) -> None:
         self._plan, self._settings, self._device = plan, plan.settings, device
         settings, header = plan.settings, plan.data.header
-        plan.folder.set_status("running", 0)
+        plan.folder.set_status("running", plan.folder.read_status()["updates"])
         self._learner = build_learner(plan.algorithm, plan.data, settings, device)
         self._policy = Policy(
             self._learner.network,
@@ -77,12 +77,12 @@ class _Run:
         self._evaluator: Evaluator | None = None
         self._metrics: list[dict[str, Any]] = []
         self._episodes: list[dict[str, Any]] = []
-        self._learning_seconds = 0.0
+        self._timed_updates, self._timed_seconds = 0, 0.0
         if plan.folder.checkpoint.exists():
             with blaming(plan.folder.checkpoint):
                 state = torch.load(plan.folder.checkpoint, map_location="cpu", weights_only=True)
                 self._learner.load_state_dict(state["learner"])
-                self._metrics, self._episodes, self._learning_seconds = state["history"]
+                self._metrics, self._episodes = state["history"]
 
     def finish(self, show_progress: bool) -> None:
         plan, settings, start = self._plan, self._settings, self._learner.updates
@@ -111,7 +111,7 @@ class _Run:
 
     def _learn(self, announce: Callable[[str], None]) -> Iterator[dict[str, float]]:
         """Yield after each block of updates: the metrics at a log point, and otherwise nothing."""
-        learner, total = self._learner, self._settings.updates
+        learner, first, total = self._learner, self._learner.updates, self._settings.updates
         log_every, points = self._settings.log.every_updates, self._settings.eval.points
         while learner.updates < total:
             before, started = learner.updates, time.perf_counter()
@@ -120,7 +120,9 @@ class _Run:
             evaluating = now * points // total > before * points // total
             logging = evaluating or now // log_every > before // log_every
             metrics = learner.read_metrics() if logging else {}
-            self._learning_seconds += time.perf_counter() - started
+            if before > first:  # the first block also loads compiled code
+                self._timed_updates += now - before
+                self._timed_seconds += time.perf_counter() - started
             if evaluating:
                 metrics |= self._held_out() | self._play(announce)
             yield metrics
@@ -160,7 +162,7 @@ class _Run:
     def _checkpoint(self) -> None:
         state = {
             "learner": self._learner.state_dict(),
-            "history": (self._metrics, self._episodes, self._learning_seconds),
+            "history": (self._metrics, self._episodes),
         }
         with replacing(self._plan.folder.checkpoint) as scratch, scratch.open("wb") as file:
             torch.save(state, file)
@@ -187,7 +189,9 @@ class _Run:
             "normalized_score": _mean([normalized_score(record["game"], each) for each in scores]),
             "episode_scores": scores,
             "weights_sha256": self._policy.weights_sha256,
-            "updates_per_second": settings.updates / self._learning_seconds,
+            "updates_per_second": self._timed_updates / self._timed_seconds
+            if self._timed_updates
+            else None,
             "machine": hardware.describe_machine(self._device),
             "version": version("offline_dqn"),
         }

@@ -12,6 +12,7 @@ import h5py
 import minari
 import numpy as np
 import pytest
+from minari.data_collector import EpisodeBuffer
 from support import ROOT, STORED, assert_same_episodes, quick_fit, run
 
 from offline_dqn import UserError, load_dataset
@@ -24,7 +25,7 @@ from offline_dqn.data.verification import verify
 SAMPLES = ROOT.parent / "shared" / "samples"
 HINTS = {"game": "breakout", "protocol": "sticky"}
 STEPS = ["observations", "actions", "rewards", "terminal"]
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:minari")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.fixture(scope="module")
@@ -238,10 +239,14 @@ def record_with_minari(name, kind, **storage):
         env = gymnasium.wrappers.AtariPreprocessing(env, noop_max=0)
     if kind == "stacks":
         env = gymnasium.wrappers.FrameStackObservation(env, 4)
-    env, seen = minari.DataCollector(env, **storage), []
+    seen, buffers, actions = [], [], [step % 6 for step in range(30)]
     for seed in range(2):
-        seen.append([env.reset(seed=seed)[0]] + [env.step(step % 6)[0] for step in range(30)])
-    env.create_dataset(name)
+        first = env.reset(seed=seed)[0]
+        frames, rewards, terminations, truncations, _ = zip(*map(env.step, actions), strict=True)
+        seen.append(np.array([first, *frames]))
+        columns = map(list, (rewards, terminations, truncations))
+        buffers.append(EpisodeBuffer(None, seed, None, seen[-1], np.array(actions), *columns))
+    minari.create_dataset_from_buffers(name, buffers, env, **storage)
     return np.array(seen)
 
 

@@ -1,0 +1,2 @@
+# @package _global_
+dataset: pong-quickstart-v0
