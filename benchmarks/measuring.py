@@ -59,7 +59,7 @@ def collect(*words: object) -> Cost:
 
 
 def played(game: str, steps: int, *words: str) -> Path:
-    """That many steps of real play, collected on first use; random, unless `words` say otherwise."""
+    """Real play, collected on first use: random, unless `words` say otherwise."""
     path = WORK / "data" / f"{game}-{steps}.h5"
     if not path.exists():
         command("collect", f"game={game}", "policy=random", *words, f"steps={steps}", f"out={path}")

@@ -21,10 +21,15 @@ def shipped(name: str) -> Path:
     return PACKAGE / name if (PACKAGE / name).is_dir() else PACKAGE.parent / name
 
 
+def user_path(text: str | Path) -> Path:
+    """Absolute, with `~` expanded. A name such as `~draft` that is nobody's home stays a name."""
+    return Path(os.path.expanduser(text)).absolute()
+
+
 def cache_folder(name: str) -> Path:
     folder = Path(os.environ.get("OFFLINE_DQN_CACHE") or platformdirs.user_cache_dir("offline_dqn"))
     (folder / name).mkdir(parents=True, exist_ok=True)
-    return folder / name
+    return (folder / name).absolute()
 
 
 @contextmanager
@@ -79,3 +84,13 @@ def refuse_overwrite(path: Path, overwrite: bool) -> None:
         raise UserError(f"{path} is a folder; out should name a new file")
     if path.exists() and not overwrite:
         raise UserError(f"{path} already exists; change out, or add overwrite=true")
+
+
+def save_tensors(path: Path, content: dict[str, Any]) -> None:
+    import torch
+
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        try:
+            torch.save(content, file)
+        except RuntimeError as error:  # on a full disk, torch's clean-up hides the cause
+            raise error.__context__ or error from None

@@ -38,7 +38,9 @@ def fit(
     sources = dataset if isinstance(dataset, list) else [dataset]
     names = [str(source.path if isinstance(source, Dataset) else source) for source in sources]
     kind = None if isinstance(algo, str) else algo
-    choices = {key: settings[key] for key in ("recipe", "experiment") if key in settings}
+    choices: dict[str, Any] = {
+        key: settings[key] for key in ("recipe", "experiment") if key in settings
+    }
     choices["algo"] = "dqn" if kind else algo
     own = kind.model_fields if kind else compose("train", choices)["algo"]
     given = {

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from offline_dqn.atari.games import game_id
 from offline_dqn.data.limits import MAX_TRANSITIONS
 from offline_dqn.errors import nearest
+from offline_dqn.files import user_path
 from offline_dqn.schema import Checked
 
 Count = Annotated[int, Field(ge=1)]
@@ -17,7 +18,7 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
-UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+UserPath = Annotated[Path, AfterValidator(user_path)]
 Game = Annotated[str, AfterValidator(game_id)]
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Names = Annotated[list[str], OneOrMore, Field(min_length=1)]
@@ -111,7 +112,7 @@ class CollectSettings(Learning):
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         known = ("online", "random")
-        if self.policy not in known and not Path(self.policy).expanduser().exists():
+        if self.policy not in known and not user_path(self.policy).exists():
             raise ValueError(
                 f"policy={self.policy} is no agent file or run folder; "
                 f"did you mean {nearest(self.policy, known)!r}?"

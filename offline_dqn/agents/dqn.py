@@ -20,10 +20,12 @@ class DQN(Algorithm):
         head, next_features = network.head, None
         features = network.encoder(batch.observations)
         outputs, next_outputs = network.outputs(features), target.next_outputs(batch)
+        judging = next_outputs
         if self.double or self.dr3:
             with torch.set_grad_enabled(torch.is_grad_enabled() and self.dr3 > 0):
                 next_features = network.encoder(batch.next_observations)
-        judging = network.outputs(next_features).detach() if self.double else next_outputs
+                if self.double:
+                    judging = network.outputs(next_features).detach()
 
         fitted, next_outputs, judging = head.for_update(outputs, next_outputs, judging)
         next_actions = self.next_actions(network, batch, head.q_values(judging), next_features)

@@ -14,13 +14,13 @@ _NOISY = 0.6
 class ConvEncoder(nn.Module):
     """Convolutions given as (channels, kernel, stride), then one hidden layer."""
 
-    def __init__(self, layers: list[tuple[int, int, int]], width: int, layer_norm: bool) -> None:
+    def __init__(self, layers: list[tuple[int, int, int]], width: int, normalised: bool) -> None:
         super().__init__()
-        self.width = width
+        self.width, self._normalised = width, normalised
 
         def activation(channels: int) -> nn.Module:
             # Normalises each position's channels alone, so equal windows keep equal outputs.
-            norm = [nn.LayerNorm(channels)] if layer_norm else []
+            norm = [nn.LayerNorm(channels)] if normalised else []
             return nn.Sequential(*norm, nn.ReLU(inplace=True))
 
         self.convs, self.activations = nn.ModuleList(), nn.ModuleList()
@@ -33,24 +33,33 @@ class ConvEncoder(nn.Module):
         self.hidden = nn.Sequential(IntoReLU(side * side * depth, width), activation(width))
 
     def forward(self, stacks: Tensor) -> Tensor:
+        features = self._convolve(stacks)
+        if self._normalised:
+            # Most positions show plain background. Left in, it swamps the few that matter, and
+            # learning stalls for thousands of updates.
+            features = features - features.mean(1, keepdim=True)
+        return self.hidden(features.flatten(1))
+
+    def _convolve(self, stacks: Tensor) -> Tensor:
+        """(batch, positions, channels)."""
         if runs_eagerly_on_cpu(stacks) and stacks.dtype == torch.uint8:
             cells = windows.cells(stacks)
             if len(cells.vectors) <= _NOISY * cells.ids.size:
-                return self.hidden(self._convolve_distinct(cells))
-        return self.hidden(self._convolve_dense(stacks))
+                return self._convolve_distinct(cells)
+        return self._convolve_dense(stacks)
 
     def _convolve_distinct(self, features: windows.FeatureMap) -> Tensor:
         for depth, (conv, activation) in enumerate(zip(self.convs, self.activations, strict=True)):
             assert isinstance(conv, nn.Conv2d)
             vectors, ids = (windows.convolve if depth else windows.convolve_cells)(features, conv)
             features = windows.FeatureMap(activation(vectors), ids)
-        return features.flatten()
+        return features.dense()
 
     def _convolve_dense(self, stacks: Tensor) -> Tensor:
         features = stacks.permute(0, 2, 3, 1).contiguous() / 255
         for conv, activation in zip(self.convs, self.activations, strict=True):
             features = activation(conv(features.permute(0, 3, 1, 2)).permute(0, 2, 3, 1))
-        return features.flatten(1)
+        return features.flatten(1, 2)
 
 
 class _Residual(nn.Module):
@@ -83,8 +92,8 @@ class ImpalaEncoder(nn.Module):
 
 def build_encoder(name: str, dueling: bool) -> ConvEncoder | ImpalaEncoder:
     if name == "small":
-        return ConvEncoder([(16, 8, 4), (32, 4, 2)], 256, layer_norm=True)
+        return ConvEncoder([(16, 8, 4), (32, 4, 2)], 256, normalised=True)
     width = 1024 if dueling else 512  # Wang et al. (2016) give each dueling stream its own 512
     if name == "impala":
         return ImpalaEncoder(width)
-    return ConvEncoder([(32, 8, 4), (64, 4, 2), (64, 3, 1)], width, layer_norm=False)
+    return ConvEncoder([(32, 8, 4), (64, 4, 2), (64, 3, 1)], width, normalised=False)

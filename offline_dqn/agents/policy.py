@@ -13,7 +13,7 @@ from offline_dqn.agents.networks import Network, QNetwork
 from offline_dqn.agents.registry import BUILT_IN, algorithm_class
 from offline_dqn.atari.protocol import FRAME_SHAPE, STACK, Protocol
 from offline_dqn.errors import UserError, blaming
-from offline_dqn.files import replacing
+from offline_dqn.files import save_tensors, user_path
 from offline_dqn.settings import Architecture
 
 POLICY_FORMAT = 1
@@ -72,8 +72,7 @@ class Policy:
             "gamma": self.gamma,
             "weights": {name: tensor.cpu() for name, tensor in self.network.state_dict().items()},
         }
-        with replacing(path) as scratch, scratch.open("wb") as file:
-            torch.save(content, file)
+        save_tensors(path, content)
 
 
 def agent_path(dataset: Path) -> Path:
@@ -93,7 +92,7 @@ def load_policy(
     """
     if isinstance(algorithm, str):
         algorithm = algorithm_class({"source": algorithm})
-    path = _policy_file(Path(source).expanduser())
+    path = _policy_file(user_path(source))
     with blaming(path):
         try:
             content = torch.load(path, weights_only=True)

@@ -29,9 +29,10 @@ class FeatureMap(NamedTuple):
     ids: np.ndarray
     """(batch, side, side)"""
 
-    def flatten(self) -> Tensor:
-        """(batch, side * side * channels), channels last."""
-        return _Total.apply(self.vectors, self.ids.reshape(-1, 1)).view(len(self.ids), -1)
+    def dense(self) -> Tensor:
+        """(batch, side * side, channels)"""
+        vectors = _Total.apply(self.vectors, self.ids.reshape(-1, 1))
+        return vectors.view(len(self.ids), -1, vectors.shape[1])
 
 
 def cells(stacks: Tensor) -> FeatureMap:

@@ -20,7 +20,7 @@ def plot_dataset(dataset: Dataset, description: dict[str, Any], path: Path) -> N
         raise UserError(f"plot={path} should end in .png, .svg or .pdf")
     figure = Figure(figsize=(12, 5.5), layout="constrained")
     figure.suptitle(dataset.name)
-    charts, samples = figure.subfigures(2, 1, height_ratios=(3, 2))
+    charts, samples = figure.subfigures(2, 1, squeeze=False, height_ratios=(3, 2)).flat
     returns, actions, coverage = charts.subplots(1, 3)
     returns.plot(dataset.starts[dataset.whole], dataset.returns[dataset.whole], ".")
     returns.set(

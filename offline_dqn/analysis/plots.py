@@ -1,4 +1,4 @@
-"""The report's figures. Each function takes plain tables, so that figures can be drawn in parallel."""
+"""The report's figures. Each is drawn from plain tables, so that it can be done in parallel."""
 
 import numpy as np
 import pandas as pd

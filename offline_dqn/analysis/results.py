@@ -14,6 +14,7 @@ from offline_dqn.analysis.reading import Record, read_runs
 from offline_dqn.atari.games import normalized_score
 from offline_dqn.atari.protocol import Protocol
 from offline_dqn.errors import UserError
+from offline_dqn.files import user_path
 
 _DATA_COLUMNS = ["game", "transitions", "behaviour_score", "online_score"]
 
@@ -92,7 +93,7 @@ def load_results(
 ) -> Results:
     """Read every run under these folders. Runs are pooled only if all but their seed is equal."""
     roots = [runs] if isinstance(runs, str | Path) else runs
-    found = read_runs(Path(root).expanduser().absolute() for root in roots)
+    found = read_runs(map(user_path, roots))
     records = [record for record in found if record.plan]
     if not records:
         raise UserError(found[0].note)

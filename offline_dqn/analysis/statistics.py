@@ -12,7 +12,7 @@ from scipy import special, stats
 
 MIN_RUNS = 5
 MIN_RUNS_A_DATASET = 3
-"""The bootstrap resamples within a dataset, so a dataset with one or two runs would look certain."""
+"""The bootstrap resamples within a dataset, so one with a run or two would look certain."""
 RESAMPLES = 2000
 Strata = Sequence[np.ndarray]
 
@@ -47,7 +47,7 @@ AGGREGATES = {"IQM": iqm, "median": median, "mean": mean, "optimality gap": opti
 
 
 def probability_of_improvement(method: Strata, baseline: Strata) -> np.ndarray:
-    """The chance that a run of `method` beats one of `baseline` on a random dataset; ties are half."""
+    """The chance that a run of `method` beats one of `baseline`, over datasets. Ties count half."""
     chances = []
     for ours, theirs in zip(method, baseline, strict=True):
         count = ours.shape[-1]

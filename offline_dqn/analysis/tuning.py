@@ -12,7 +12,7 @@ _CHOSEN_COLUMNS = ["dataset", "algo", "chosen", "settings_tried", "tuning_score"
 
 
 def _budgets(settings: pd.DataFrame) -> pd.Series:
-    """For each run, those of its budget and scoring keys that vary. They are not choices to tune."""
+    """Each run's budget and scoring keys, where they vary. They are not choices to tune."""
     keys = [
         key for key in ("updates", "eval.epsilon", "eval.episodes") if settings[key].nunique() > 1
     ]

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import ale_py
 import gymnasium
 import numpy as np
+from ale_py.registration import rom_id_to_name
 from gymnasium import wrappers
 from gymnasium.utils import RecordConstructorArgs
 
@@ -40,7 +40,7 @@ def make_env(protocol: Protocol, stacked: bool = True, **options: Any) -> gymnas
     """The environment whose observations a policy trained under `protocol` expects."""
     usual = protocol.max_pool and protocol.grey == "ale"
     env = gymnasium.make(
-        f"ALE/{ale_py.registration.rom_id_to_name(protocol.game)}-v5",
+        f"ALE/{rom_id_to_name(protocol.game)}-v5",
         obs_type="grayscale" if protocol.grey == "ale" else "rgb",
         frameskip=1 if usual else protocol.frame_skip,
         repeat_action_probability=protocol.repeat_action_probability,

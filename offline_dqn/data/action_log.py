@@ -44,7 +44,7 @@ def write_action_log(dataset: Dataset, out: Path) -> None:
         "header": dataset.header.model_dump(),
     }
     episodes = np.array([script.lengths, script.emulator_seeds, script.start_steps], "<i8")
-    members = {
+    members: dict[str, str | bytes] = {
         _HEADER: json.dumps(header),
         "actions": script.actions.tobytes(),
         "episodes": episodes.tobytes(),
@@ -55,7 +55,7 @@ def write_action_log(dataset: Dataset, out: Path) -> None:
 
 
 def rebuild(path: Path, out: Path) -> None:
-    """Replay the log at `path` into the dataset file `out`, unless the content comes out changed."""
+    """Replay the log at `path` into the dataset file `out`, if the content hash comes out right."""
     with blaming(path):
         header, content_hash, script = _read(path)
 

@@ -15,7 +15,7 @@ from offline_dqn.data.formats.minari import datasets_root
 from offline_dqn.data.importing import import_dataset
 from offline_dqn.data.staging import staging_folder
 from offline_dqn.errors import UserError, blaming, nearest
-from offline_dqn.files import cache_folder, json_sha256, shipped
+from offline_dqn.files import cache_folder, json_sha256, shipped, user_path
 from offline_dqn.settings import ImportHints
 
 CATALOGUE = shipped("datasets")
@@ -59,7 +59,7 @@ def locate(source: str | Path) -> Path:
         if versions:
             newest = max(versions, key=lambda name: int(name.rpartition("-v")[2]))
             return CATALOGUE / cards[newest]["file"]
-    path = Path(source).expanduser().absolute()
+    path = user_path(source)
     for candidate in (path, datasets_root() / source):
         if candidate.exists() and str(source):
             return candidate

@@ -17,7 +17,7 @@ COVERAGE_TRANSITIONS = 1_000_000
 def describe(dataset: Dataset) -> dict[str, Any]:
     header, returns = dataset.header, dataset.returns[dataset.whole]
     shares = np.bincount(dataset.actions, minlength=header.num_actions) / len(dataset)
-    spread = {"mean": np.mean, "min": np.min, "median": np.median, "max": np.max}
+    spread: dict[str, Any] = {"mean": np.mean, "min": np.min, "median": np.median, "max": np.max}
     return {
         "name": dataset.name,
         "game": header.protocol.game,

@@ -47,4 +47,4 @@ class Header(Checked):
     rom_md5: str = ""
     rewards_clipped: bool = False
     lossy_frames: bool = False
-    provenance: dict[str, Any] = {}
+    provenance: dict[str, Any] = Field(default_factory=dict)

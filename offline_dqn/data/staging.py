@@ -15,7 +15,7 @@ from offline_dqn.data.dataset import Dataset
 from offline_dqn.data.episode import Episode, Header
 from offline_dqn.data.writer import DatasetWriter, write_dataset
 from offline_dqn.errors import blaming
-from offline_dqn.files import replacing
+from offline_dqn.files import save_tensors
 from offline_dqn.progress import progress_bar
 
 _PART_COMPRESSION = 1
@@ -54,15 +54,12 @@ class Staging(ExitStack):
         self._writer.add(episode)
 
     def checkpoint(self, unfinished: Iterable[Episode], state: dict[str, Any]) -> None:
-        import torch
-
         self._close_part()
         finished = len(self._parts)
         for episode in unfinished:
             self.add(episode)
         self._close_part()
-        with replacing(self._folder / "state.pt") as scratch, scratch.open("wb") as file:
-            torch.save(state | {"parts": self._parts}, file)
+        save_tensors(self._folder / "state.pt", state | {"parts": self._parts})
         for superseded in self._tail:
             (self._folder / superseded).unlink()
         self._parts, self._tail = self._parts[:finished], self._parts[finished:]

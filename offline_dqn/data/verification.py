@@ -18,7 +18,8 @@ def verify(dataset: Dataset, with_emulator: bool = True) -> bool:
             if difference := _first_difference(logged, replayed):
                 step, what = difference
                 raise UserError(
-                    f"{dataset.path}: episode {index}, step {step}: {what} differs from the emulator's"
+                    f"{dataset.path}: episode {index}, step {step}: {what} "
+                    "differs from the emulator's"
                 )
     with progress_bar("hashing", len(dataset), "steps", delay=2) as bar:
         for episode in dataset.hashed_episodes():

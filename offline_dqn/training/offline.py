@@ -16,7 +16,7 @@ from offline_dqn.data.row_choice import RowChoice, UniformRows, WeightedRows
 from offline_dqn.data.sampler import Sampler
 from offline_dqn.data.selection import Selection
 from offline_dqn.errors import UserError, blaming
-from offline_dqn.files import replacing, write_json
+from offline_dqn.files import save_tensors, write_json
 from offline_dqn.progress import every, progress_bar
 from offline_dqn.runs import read_json, write_rows
 from offline_dqn.settings import Learning
@@ -164,8 +164,7 @@ class _Run:
             "learner": self._learner.state_dict(),
             "history": (self._metrics, self._episodes),
         }
-        with replacing(self._plan.folder.checkpoint) as scratch, scratch.open("wb") as file:
-            torch.save(state, file)
+        save_tensors(self._plan.folder.checkpoint, state)
         self._write_tables()
 
     def _write_tables(self) -> None:

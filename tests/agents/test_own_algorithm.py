@@ -31,7 +31,7 @@ def test_own_algorithms_sweep_and_report_and_an_edit_makes_a_new_run(breakout, t
 
     folders = results.runs.set_index("algo").folder
     assert load_policy(folders["munchausen"].iloc[0])(mdp_stacks()).shape == (3,)
-    with pytest.raises(UserError, match="algorithm=FILE.py:Sarsa"):
+    with pytest.raises(UserError, match=r"algorithm=FILE\.py:Sarsa"):
         load_policy(folders["sarsa"])
 
 

@@ -182,7 +182,8 @@ def test_names_stay_text_in_csv_markdown_and_latex(odd_report):
     assert {len(re.findall(r"(?<!\\)\|", line)) for line in markdown.splitlines()} == {11}
 
     need(shutil.which("pdflatex"), "pdflatex")
-    paper = r"\documentclass{article}\begin{document}\input{summary}\input{aggregates}After.\end{document}"
+    body = r"\input{summary}\input{aggregates}After."
+    paper = r"\documentclass{article}\begin{document}" + body + r"\end{document}"
     (odd_report / "paper.tex").write_text(paper)
     for name in ("summary.tex", "paper.tex"):
         done = subprocess.run(
@@ -199,7 +200,8 @@ def test_the_page_in_a_browser(odd_report, tmp_path):
         const page = this.contentDocument, all = (tags) => [...page.querySelectorAll(tags)];
         document.body.innerText = JSON.stringify({
             answer: all('p')[0].innerText, names: all('h3').map((each) => each.innerText),
-            widths: all('img').map((each) => each.naturalWidth), foreign: all('b, script, link').length,
+            widths: all('img').map((each) => each.naturalWidth),
+            foreign: all('b, script, link').length,
             outside: all('[src]').filter((each) => !each.src.startsWith('data:')).length});
         "></iframe>"""
     )

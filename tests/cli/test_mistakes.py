@@ -120,9 +120,10 @@ def choices(group):
 
 
 def test_every_config_composes_alike_with_and_without_hydra():
-    sweep = ["-m", f"recipe={','.join(choices('recipe'))}", f"algo={','.join(choices('algo'))}"]
-    for command, schema in (("train", TrainSettings), ("collect", CollectSettings)):
-        pairs = itertools.product(choices("recipe"), choices("algo"))
+    commands = ("train", TrainSettings, choices("algo")), ("collect", CollectSettings, ["dqn"])
+    for command, schema, algos in commands:
+        sweep = ["-m", f"recipe={','.join(choices('recipe'))}", f"algo={','.join(algos)}"]
+        pairs = itertools.product(choices("recipe"), algos)
         for (recipe, algo), config in zip(pairs, list_jobs(command, sweep).configs, strict=True):
             assert compose(command, {"recipe": recipe, "algo": algo}) == config
             schema.check(config)

@@ -1,5 +1,6 @@
 """The sampler against a naive reference, over every kind of episode edge."""
 
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def naive_transitions(played, n_step):
 
 
 def assert_matches(batch, index, expected):
-    stack, action, reward, discount, next_stack, next_action, _ = expected
+    stack, action, reward, discount, next_stack, *_ = expected
     np.testing.assert_array_equal(batch.observations[index], stack)
     assert batch.actions[index] == action
     assert (batch.rewards[index], batch.discounts[index]) == pytest.approx((reward, discount))
@@ -95,7 +96,7 @@ def test_the_replay_ring_yields_only_true_transitions(seed, lanes, n_step, capac
     rng, steps = np.random.default_rng(seed), 40
     tapes, truth = [], {}
     for _ in range(lanes):
-        tape = []  # a row a frame: the frame, whether it ends by game over or by time, then the move
+        tape = []  # rows of frame, game over, time limit, action, reward
         while len(tape) <= steps:
             played = random_episode(rng, rng.integers(1, 9), rng.random() < 0.5)
             truth |= {t[0].tobytes(): t for t in naive_transitions(played, n_step)}
@@ -112,7 +113,7 @@ def test_the_replay_ring_yields_only_true_transitions(seed, lanes, n_step, capac
         ring = replay.Replay(capacity, lanes, n_step, 0.0, CPU)
         sampler = Sampler([ring.memory], n_step, GAMMA)
         ring.begin(columns[0][0])
-        for before, now in zip(columns, columns[1:], strict=False):
+        for before, now in itertools.pairwise(columns):
             ring.add(*before[3:], *now[:3])
             if ring.ready:
                 batch = sampler.batch(ring.rows.draw(6))

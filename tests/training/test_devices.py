@@ -1,4 +1,4 @@
-"""The GPU path. Meta tensors, which hold no values, show on any machine that it reads nothing back."""
+"""The GPU path. Meta tensors hold no values, so they show anywhere that it reads nothing back."""
 
 import pytest
 import torch

@@ -78,7 +78,7 @@ def _episodes(arrays: dict[str, Any]) -> Iterator[RawEpisode]:
             source.column("rewards", arrays["rewards"][rows]),
         ]
         start = 0
-        for stop in np.flatnonzero(ends) + 1:
+        for stop in (np.flatnonzero(ends) + 1).tolist():
             pieces.append([values[start:stop] for values in block])
             frames, actions, rewards = map(np.concatenate, zip(*pieces, strict=True))
             pieces, start, final = [], stop, None

@@ -67,7 +67,7 @@ def _buffers(dataset: Dataset, extras: list[dict[str, str]]) -> Iterator[Episode
             yield EpisodeBuffer(
                 observations=observations,
                 actions=episode.actions[:steps].astype(np.int64),
-                rewards=episode.rewards[:steps],  # type: ignore[arg-type]
+                rewards=episode.rewards[:steps],
                 terminations=last & episode.terminal,
                 truncations=last & (not episode.terminal),
             )
