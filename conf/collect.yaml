@@ -8,7 +8,7 @@ defaults:
 
 game: null  # pong, Pong, ALE/Pong-v5, ...; a saved policy brings its own
 steps: 1000000  # transitions to log
-out: data/${game}.h5
+out: null  # by default, data/GAME.h5
 overwrite: false
 
 policy: online  # online (learn while playing) | random | an agent file or run folder
@@ -28,7 +28,7 @@ replay_capacity: 200000  # transitions
 warmup_steps: 5000  # agent steps before the first update
 steps_per_update: 8  # agent steps
 exploration:
-  start: 1.0
+  start: null  # 1 for a new agent; `epsilon` with start_from
   end: 0.01
   decay_steps: 40000  # agent steps after the warm-up
 n_step: 8

@@ -87,7 +87,7 @@ class Learning(Architecture, Machine):
 
 
 class Exploration(Checked):
-    start: Probability
+    start: Probability | None
     end: Probability
     decay_steps: Count
 
@@ -108,6 +108,15 @@ class CollectSettings(Learning):
     start_from: UserPath | None
     dataset: Names | None
     dataset_share: Probability
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_out(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("out") is not None:
+            return values
+        if values.get("game") is None:
+            raise ValueError("game is required, as in game=pong; with a saved policy, out is")
+        return values | {"out": f"data/{game_id(str(values['game']))}.h5"}
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

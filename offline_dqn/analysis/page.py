@@ -21,6 +21,7 @@ from offline_dqn.analysis.style import STYLE
 
 _CURVE_METRICS = ["score", "predicted_q", "earned_return", "action_gap"]
 _CURVE_POINTS = 200
+_OUR_FIGURE = re.compile(r"\d+-(aggregate|curves|sensitivity|expected_best)-.*\.(svg|pdf)")
 _PARALLEL_FROM = 16
 """Figures. For fewer, starting workers takes longer than drawing."""
 
@@ -45,6 +46,9 @@ def write_report(results: Results, out: Path, figure_format: str = "svg") -> Pat
         (out / f"{name}.md").write_text(tables.markdown(readable), encoding="utf-8")
         (out / f"{name}.tex").write_text(tables.latex(readable), encoding="utf-8")
 
+    for earlier in (out / "figures").iterdir():
+        if _OUR_FIGURE.fullmatch(earlier.name):
+            earlier.unlink()
     drawings = list(_drawings(results))
     names = [
         re.sub(r"[^\w.-]+", "_", f"{n + 1}-{d.section}-{d.subject}")[:80]

@@ -13,7 +13,7 @@ from offline_dqn.errors import UserError, blaming
 from offline_dqn.runs import RUN_FORMAT, RunFolder, read_json
 
 _MARKERS = {"run.json", "result.json"}
-_PLAN_KEYS = ("run_id", "dataset", "dataset_hash", "game", "protocol", "transitions", "code")
+_PLAN_KEYS = ("run_id", "dataset", "dataset_hash", "game", "protocol", "whole", "subset", "code")
 
 
 @dataclass

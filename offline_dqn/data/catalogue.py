@@ -13,7 +13,7 @@ from offline_dqn.data.action_log import is_action_log, rebuild
 from offline_dqn.data.dataset import Dataset
 from offline_dqn.data.formats.minari import datasets_root
 from offline_dqn.data.importing import import_dataset
-from offline_dqn.data.staging import staging_folder
+from offline_dqn.data.staging import PART_PROVENANCE, staging_folder
 from offline_dqn.errors import UserError, blaming, nearest
 from offline_dqn.files import cache_folder, json_sha256, shipped, user_path
 from offline_dqn.settings import ImportHints
@@ -44,6 +44,10 @@ def load_dataset(
         original, path = path, cache_folder("datasets") / key[:24] / f"{name}.h5"
         _build_once(path, lambda: convert_to_native(original, path, hints))
     dataset = Dataset(path)
+    if dataset.header.provenance == PART_PROVENANCE:
+        raise UserError(
+            f"{source} is part of an unfinished dataset; repeat the command that made it"
+        )
     if hints.game not in (None, dataset.header.protocol.game):
         raise UserError(
             f"{source} is {dataset.header.protocol.game}, not {hints.game}; leave game out"

@@ -18,6 +18,7 @@ from offline_dqn.errors import blaming
 from offline_dqn.files import save_tensors
 from offline_dqn.progress import progress_bar
 
+PART_PROVENANCE = {"part_of": "an unfinished dataset"}
 _PART_COMPRESSION = 1
 
 
@@ -39,7 +40,8 @@ class Staging(ExitStack):
     def __init__(self, folder: Path, header: Header, parts: list[str]) -> None:
         """`parts` are those of the state being resumed."""
         super().__init__()
-        self._folder, self._header, self._parts = folder, header, list(parts)
+        self._folder, self._parts = folder, list(parts)
+        self._header = header.model_copy(update={"provenance": PART_PROVENANCE})
         self._tail: list[str] = []
         self._writer: DatasetWriter | None = None
         self._number = max((int(Path(name).stem) for name in parts), default=0)
@@ -48,7 +50,7 @@ class Staging(ExitStack):
     def add(self, episode: Episode) -> None:
         if self._writer is None:
             self._number += 1
-            self._parts.append(f"{self._number}.h5")
+            self._parts.append(f"{self._number}.part")
             part = write_dataset(self._folder / self._parts[-1], self._header, _PART_COMPRESSION)
             self._writer = self.enter_context(part)
         self._writer.add(episode)

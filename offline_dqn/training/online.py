@@ -44,7 +44,9 @@ class OnlineAgent:
     def epsilon(self, steps: int) -> float:
         """Flat through the warm-up, then falling in a straight line."""
         schedule, since = self._settings.exploration, steps - self._settings.warmup_steps
-        return float(np.interp(since, [0, schedule.decay_steps], [schedule.start, schedule.end]))
+        usual = self._settings.epsilon if self._settings.start_from else 1.0
+        start = usual if schedule.start is None else schedule.start
+        return float(np.interp(since, [0, schedule.decay_steps], [start, schedule.end]))
 
     def begin(self, stacks: np.ndarray) -> None:
         self._replay.begin(stacks[:, -1])

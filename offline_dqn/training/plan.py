@@ -54,10 +54,11 @@ def plan_run(
     keys = {f"{name} {settings.hints}": name for name in settings.dataset}
     for key in keys.keys() - opened.keys():
         opened[key] = load_dataset(keys[key], **settings.hints)
-    data = Selection([opened[key] for key in keys]).subset(settings.subset)
+    whole = Selection([opened[key] for key in keys])
+    data = subset = whole.subset(settings.subset)
     held_out = None
     if settings.eval.holdout:
-        data, held_out = data.hold_out(settings.eval.holdout, settings.subset.seed)
+        data, held_out = subset.hold_out(settings.eval.holdout, settings.subset.seed)
 
     name = str(settings.algo["name"])
     algo = {"name": name, **algorithm.model_dump(mode="json", exclude={"double", "dr3"})}
@@ -75,8 +76,9 @@ def plan_run(
         "dataset": data.name,
         "game": data.header.protocol.game,
         "protocol": data.header.protocol.model_dump(),
-        "transitions": data.transitions,
-        "behaviour_score": data.behaviour_score,
+        "whole": {"transitions": whole.transitions, "behaviour_score": whole.behaviour_score},
+        "subset": {"transitions": subset.transitions, "behaviour_score": subset.behaviour_score},
+        "training_transitions": data.transitions,
         **_origin(data.datasets),
         **identity,
     }

@@ -153,6 +153,10 @@ def test_a_run_learns_from_and_records_only_its_subset(hundred, tmp_path):
     assert set(runs.dataset) == {"hundred (spread 10% seed 3)"}
     assert (set(runs.transitions), runs.behaviour_score.nunique()) == ({20}, 1)
 
+    quick_fit(hundred, tmp_path / "bc", "bc", updates=1, subset={"fraction": 0.1, "pick": "best"})
+    [cloned] = load_results(tmp_path / "bc").runs.itertuples()
+    assert (cloned.dataset, cloned.behaviour_score) == ("hundred", hundred.behaviour_score)
+
 
 def test_mixtures_need_one_protocol(hundred, breakout):
     with pytest.raises(UserError, match="differ in game"):

@@ -148,6 +148,8 @@ def test_resuming_keeps_the_agent_and_its_replay(tmp_path, monkeypatch):
     interrupted(lambda: collect_file(out, **options), at_update=4)
     with pytest.raises(UserError, match="not finished"):
         load_dataset(out)
+    with pytest.raises(UserError, match="part of an unfinished"):
+        load_dataset(next(tmp_path.glob("a.h5.partial/*.part")))
     with pytest.raises(UserError, match="other settings"):
         collect_file(out, **options | {"seed": 1})
 

@@ -123,6 +123,6 @@ def test_held_out_metrics_reach_csv_and_tensorboard(tmp_path):
     last = pd.read_csv(run.folder / "metrics.csv").iloc[-1]
     assert last.holdout_agreement == 1
     assert last.holdout_td_error == pytest.approx(last.td_error, abs=0.1)
-    assert json.loads((run.folder / "run.json").read_text())["transitions"] == 6
+    assert json.loads((run.folder / "run.json").read_text())["training_transitions"] == 6
     logged = EventAccumulator(str(run.folder)).Reload().Scalars("holdout_td_error")[-1]
     assert (logged.step, logged.value) == pytest.approx((160, last.holdout_td_error))

@@ -6,4 +6,4 @@ optimizer: {name: adam, lr: 6.25e-5, eps: 1.5e-4}
 steps_per_update: 4  # agent steps
 replay_capacity: 1000000  # transitions
 warmup_steps: 20000  # agent steps
-exploration: {start: 1.0, end: 0.01, decay_steps: 250000}  # agent steps
+exploration: {end: 0.01, decay_steps: 250000}  # from 1, over this many agent steps

@@ -9,10 +9,11 @@ from offline_dqn.data.formats import flat, source
 from offline_dqn.data.formats.source import RawEpisode, Source
 from offline_dqn.data.hdf5 import member
 from offline_dqn.data.limits import MAX_EPISODES
+from offline_dqn.errors import UserError
 
 
 def read_version_2(file: h5py.File) -> Source:
-    count = int(member(file, "num_episodes")[()])
+    count = int(_number(file, "num_episodes"))
     source.check_size(count, MAX_EPISODES, "episodes")
     shape = member(file, "observations_0").shape[1:]
     source.check_frame_shape(shape)
@@ -21,7 +22,7 @@ def read_version_2(file: h5py.File) -> Source:
             source.episode_frames(member(file, f"observations_{index}")),
             source.column("actions", member(file, f"actions_{index}")),
             source.column("rewards", member(file, f"rewards_{index}")),
-            terminal=bool(member(file, f"terminated_{index}")[()]),
+            terminal=bool(_number(file, f"terminated_{index}")),
         )
         for index in range(count)
     )
@@ -34,6 +35,12 @@ def read_version_1(file: h5py.File) -> Source:
         return found
     note = "rewards were moved one row up, and each episode's last row became its final frame"
     return replace(found, episodes=_realigned(found.episodes), notes=[note])
+
+
+def _number(file: h5py.File, name: str) -> float:
+    if member(file, name).size != 1:
+        raise UserError(f"{name} should be one number")
+    return float(file[name][()].item())
 
 
 def _realigned(episodes: Iterable[RawEpisode]) -> Iterator[RawEpisode]:

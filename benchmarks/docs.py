@@ -1,0 +1,182 @@
+"""Rewrites the docs' tables, between `<!-- NAME -->` and `<!-- end -->`, from `results/`."""
+
+import json
+import re
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+import pandas as pd
+
+from offline_dqn.analysis.tables import markdown, with_spread
+
+ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "benchmarks" / "results"
+NAMES = {
+    "quantile_cql": "200-quantile CQL, double",
+    "cql": "scalar CQL",
+    "dqn": "DQN",
+    "double_cql": "scalar CQL, double",
+    "qrdqn": "QR-DQN, double",
+    "c51": "C51, double",
+    "bcq": "BCQ",
+    "bc": "BC",
+    "rem": "REM",
+    "hl_gauss": "HL-Gauss",
+    "iql": "IQL",
+    "tianshou": "Tianshou",
+    "d3rlpy": "d3rlpy",
+    "torchrl": "TorchRL",
+    "sb3": "Stable-Baselines3",
+}
+
+
+def stored(name: str) -> Any:
+    return json.loads((RESULTS / f"{name}.json").read_bytes())
+
+
+def table(rows: list[dict[str, Any]]) -> str:
+    return markdown(pd.DataFrame(rows).fillna("–"))
+
+
+def machine() -> str:
+    found = stored("learners")
+    facts = found["machine"]
+    peers = ", ".join(f"{NAMES[name]} {version}" for name, version in found["versions"].items())
+    return (
+        f"Measured on {facts['cores']} cores of an {facts['cpu']}, with torch {facts['torch']} and "
+        f"Python {facts['python']}, beside\n{peers}.\n"
+    )
+
+
+def main_games() -> str:
+    cells: dict[tuple[str, int], list[dict[str, Any]]] = {}
+    for row in stored("learners")["rows"]:
+        cells.setdefault((row["case"], row["threads"]), []).append(row)
+    return table(
+        [
+            {"algorithm": NAMES[case], "threads": threads}
+            | {"peer": " or ".join(sorted({NAMES[row["fastest_peer"]] for row in rows}))}
+            | {row["game"]: _beside(row) for row in rows}
+            | {"geometric mean": f"{geometric_mean(row['ratio'] for row in rows):.1f}×"}
+            for (case, threads), rows in cells.items()
+            if len(rows) > 1
+        ]
+    )
+
+
+def family() -> str:
+    rows = [
+        row for row in stored("learners")["rows"] if (row["game"], row["threads"]) == ("pong", 1)
+    ]
+    return table(
+        [
+            {"algorithm": NAMES[row["case"]]}
+            | {
+                NAMES.get(name, name): f"{rate['median']:.0f}"
+                for name, rate in row["per_second"].items()
+            }
+            | {"ratio": row["ratio"] and f"{row['ratio']:.1f}×"}
+            for row in rows
+        ]
+    )
+
+
+def collection() -> str:
+    found, sweep = stored("collection"), stored("sweep")
+    seconds = sweep["seconds"]
+    return table(
+        [
+            {
+                "what": "online, paper recipe: steps/s against Stable-Baselines3",
+                "result": _beside(found["online"]),
+            },
+            {
+                "what": "random play, written to disk: steps/s against the bare emulator",
+                "result": _beside(found["random"], 2),
+            },
+            {
+                "what": "a sweep of 4 runs: throughput against one run on one thread",
+                "result": f"{sweep['ratio']}× ({seconds['four_runs']:.0f} s and {seconds['one_run']:.0f} s)",
+            },
+        ]
+    )
+
+
+def scale() -> str:
+    found = stored("scale")
+    rows = [
+        {
+            "dataset": name,
+            "transitions": f"{row['transitions'] / 1e6:g}M",
+            "bytes a frame in memory": row["memory_bytes_each"],
+            "in the file": row["file_bytes_each"],
+            "first open, s": f"{row['first_open_seconds']:.1f}",
+            "later, s": f"{row['later_open_seconds']:.1f}",
+            "a batch, ms": row["batch_milliseconds"],
+        }
+        for name, row in found["datasets"].items()
+    ]
+    peaks = " and ".join(
+        f"{mb:,} MB over {int(n):,} steps" for n, mb in found["collect_peak_megabytes"].items()
+    )
+    return (
+        f"{table(rows)}\nTwo processes on one dataset hold {found['copies_held_by_two_runs']} copies of it "
+        f"between them.\nWith a replay of 10,000, `collect` peaks at {peaks}.\n"
+    )
+
+
+def scores() -> str:
+    runs = pd.read_csv(RESULTS / "algorithms.csv")
+    return table(
+        [
+            {
+                "settings": name,
+                "score": with_spread(own.score.mean(), own.score.std()),
+                "each seed": ", ".join(f"{score:.1f}" for score in own.sort_values("seed").score),
+            }
+            for name, own in runs.groupby("settings", sort=False)
+        ]
+    )
+
+
+def ranking() -> str:
+    runs = pd.read_csv(RESULTS / "ranking.csv")
+    correlations = (
+        runs.select_dtypes("number").drop(columns="seed").corr("spearman").score.drop("score")
+    )
+    return table(
+        [
+            {
+                "estimate": name,
+                "policies": runs[name].count(),
+                "rank correlation with the score": f"{value:.2f}",
+            }
+            for name, value in correlations.items()
+        ]
+    )
+
+
+def _beside(row: dict[str, Any], digits: int = 1) -> str:
+    ours, theirs = (row["per_second"][name]["median"] for name in ("ours", row["fastest_peer"]))
+    return f"{ours:,.0f} / {theirs:,.0f} = {row['ratio']:.{digits}f}×"
+
+
+TABLES = {
+    each.__name__: each
+    for each in (machine, main_games, family, collection, scale, scores, ranking)
+}
+
+
+def filled(page: str) -> str:
+    return re.sub(
+        r"<!-- (\w+) -->\n.*?<!-- end -->",
+        lambda match: f"<!-- {match[1]} -->\n{TABLES[match[1]]()}<!-- end -->",
+        page,
+        flags=re.DOTALL,
+    )
+
+
+if __name__ == "__main__":
+    for path in (ROOT / "docs").glob("*.md"):
+        path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")
