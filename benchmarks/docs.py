@@ -97,7 +97,9 @@ def collection() -> str:
             },
             {
                 "what": "a sweep of 4 runs: throughput against one run on one thread",
-                "result": f"{sweep['ratio']}× ({seconds['four_runs']:.0f} s and {seconds['one_run']:.0f} s)",
+                "result": "{ratio}× ({four_runs:.0f} s and {one_run:.0f} s)".format(
+                    **sweep, **seconds
+                ),
             },
         ]
     )
@@ -121,8 +123,8 @@ def scale() -> str:
         f"{mb:,} MB over {int(n):,} steps" for n, mb in found["collect_peak_megabytes"].items()
     )
     return (
-        f"{table(rows)}\nTwo processes on one dataset hold {found['copies_held_by_two_runs']} copies of it "
-        f"between them.\nWith a replay of 10,000, `collect` peaks at {peaks}.\n"
+        f"{table(rows)}\nTwo processes on one dataset hold {found['copies_held_by_two_runs']} "
+        f"copies of it between them.\nWith a replay of 10,000, `collect` peaks at {peaks}.\n"
     )
 
 

@@ -1,4 +1,4 @@
-"""Opening, memory and sampling at 1M and 10M transitions. Collecting the data takes 40 minutes."""
+"""Opening, memory and sampling at 1M and 10M transitions. Collecting the data takes 20 minutes on 2 cores."""
 
 import itertools
 import os
@@ -29,8 +29,7 @@ sys.stdin.read()
 
 
 def million(game: str) -> Path:
-    """Pong is all that an online agent saw while learning."""
-    return played(game, MILLION, *["policy=online"] * (game == "pong"))
+    return played(game, MILLION)
 
 
 def ten_million() -> Path:
@@ -94,7 +93,8 @@ def collect_megabytes() -> dict[int, int]:
 if __name__ == "__main__":
     peaks = collect_megabytes()  # first: a child's peak is never below its parent's
     torch.set_num_threads(1)
-    paths = {game: million(game) for game in GAMES} | {"seaquest, ten times over": ten_million()}
+    paths = {"pong-quickstart": load_dataset("pong-quickstart").path}
+    paths |= {game: million(game) for game in GAMES} | {"seaquest, ten times over": ten_million()}
     with tempfile.TemporaryDirectory(dir=WORK) as cache:
         os.environ["OFFLINE_DQN_CACHE"] = cache
         datasets = {name: measure(path) for name, path in paths.items()}

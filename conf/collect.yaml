@@ -31,6 +31,7 @@ exploration:
   start: null  # 1 for a new agent; `epsilon` with start_from
   end: 0.01
   decay_steps: 40000  # agent steps after the warm-up
+centre_small: false  # it speeds offline learning, but online play stalled with it
 n_step: 8
 batch_size: 64
 

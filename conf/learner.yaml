@@ -5,6 +5,7 @@ threads: auto  # CPU threads; auto is up to 4 for one run, and 1 for each run of
 checkpoint_seconds: 60
 
 network: small  # nature | small | impala
+centre_small: true  # network=small only: subtract the feature map's mean over its positions
 dueling: true
 head: scalar  # scalar | quantile | rem | c51 | hl_gauss
 loss: huber  # huber | mse, for the scalar and rem heads

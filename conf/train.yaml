@@ -12,6 +12,9 @@ defaults:
 dataset: pong-quickstart  # a catalogue name or a path; [a,b] mixes several
 out: runs  # each run gets a folder of its own in here
 updates: 20000
+optimizer:
+  lr: 1.0e-3
+  final_lr_fraction: 0.0
 
 subset:
   fraction: 1.0  # of the transitions, in whole episodes

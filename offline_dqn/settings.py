@@ -31,6 +31,7 @@ class Machine(Checked):
 
 class Architecture(Checked):
     network: Literal["nature", "small", "impala"]
+    centre_small: bool
     dueling: bool
     head: Literal["scalar", "quantile", "rem", "c51", "hl_gauss"]
     loss: Literal["huber", "mse"]

@@ -16,7 +16,9 @@ from offline_dqn.settings import Architecture
 class Imitator(Network):
     def __init__(self, architecture: Architecture, num_actions: int) -> None:
         super().__init__()
-        self.encoder = build_encoder(architecture.network, dueling=False)
+        self.encoder = build_encoder(
+            architecture.network, dueling=False, centred=architecture.centre_small
+        )
         self.logits = nn.Linear(self.encoder.width, num_actions)
 
     def forward(self, stacks: Tensor) -> Tensor:

@@ -14,13 +14,15 @@ _NOISY = 0.6
 class ConvEncoder(nn.Module):
     """Convolutions given as (channels, kernel, stride), then one hidden layer."""
 
-    def __init__(self, layers: list[tuple[int, int, int]], width: int, normalised: bool) -> None:
+    def __init__(
+        self, layers: list[tuple[int, int, int]], width: int, layer_norm: bool, centred: bool
+    ) -> None:
         super().__init__()
-        self.width, self._normalised = width, normalised
+        self.width, self._centred = width, centred
 
         def activation(channels: int) -> nn.Module:
             # Normalises each position's channels alone, so equal windows keep equal outputs.
-            norm = [nn.LayerNorm(channels)] if normalised else []
+            norm = [nn.LayerNorm(channels)] if layer_norm else []
             return nn.Sequential(*norm, nn.ReLU(inplace=True))
 
         self.convs, self.activations = nn.ModuleList(), nn.ModuleList()
@@ -34,9 +36,9 @@ class ConvEncoder(nn.Module):
 
     def forward(self, stacks: Tensor) -> Tensor:
         features = self._convolve(stacks)
-        if self._normalised:
+        if self._centred:
             # Most positions show plain background. Left in, it swamps the few that matter, and
-            # learning stalls for thousands of updates.
+            # offline learning stalls for thousands of updates.
             features = features - features.mean(1, keepdim=True)
         return self.hidden(features.flatten(1))
 
@@ -90,10 +92,10 @@ class ImpalaEncoder(nn.Module):
         return self.hidden(features.permute(0, 2, 3, 1).flatten(1)).relu_()
 
 
-def build_encoder(name: str, dueling: bool) -> ConvEncoder | ImpalaEncoder:
+def build_encoder(name: str, dueling: bool, centred: bool = False) -> ConvEncoder | ImpalaEncoder:
     if name == "small":
-        return ConvEncoder([(16, 8, 4), (32, 4, 2)], 256, normalised=True)
+        return ConvEncoder([(16, 8, 4), (32, 4, 2)], 256, layer_norm=True, centred=centred)
     width = 1024 if dueling else 512  # Wang et al. (2016) give each dueling stream its own 512
     if name == "impala":
         return ImpalaEncoder(width)
-    return ConvEncoder([(32, 8, 4), (64, 4, 2), (64, 3, 1)], width, normalised=False)
+    return ConvEncoder([(32, 8, 4), (64, 4, 2), (64, 3, 1)], width, layer_norm=False, centred=False)

@@ -27,7 +27,9 @@ class QNetwork(Network):
     def __init__(self, architecture: Architecture, num_actions: int) -> None:
         super().__init__()
         self.num_actions = num_actions
-        self.encoder = build_encoder(architecture.network, architecture.dueling)
+        self.encoder = build_encoder(
+            architecture.network, architecture.dueling, architecture.centre_small
+        )
         self.head = HEADS[architecture.head](architecture)
         width = self.encoder.width // 2 if architecture.dueling else self.encoder.width
         self.output = OutOfReLU(width, num_actions * self.head.size)

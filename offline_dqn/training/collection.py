@@ -14,6 +14,7 @@ from offline_dqn.agents.policy import Policy, agent_path, load_policy
 from offline_dqn.agents.registry import build_algorithm
 from offline_dqn.atari.emulator import Emulators, collection_seeds, emulator_identity
 from offline_dqn.atari.protocol import Protocol
+from offline_dqn.config import compose
 from offline_dqn.data.catalogue import load_dataset
 from offline_dqn.data.dataset import Dataset
 from offline_dqn.data.episode import Episode, Header
@@ -62,10 +63,11 @@ def _threads(settings: CollectSettings) -> tuple[int, int]:
 
 class _Collection:
     def __init__(self, settings: CollectSettings, device: torch.device) -> None:
-        self._settings = settings
         source = settings.start_from or settings.policy
         saved = None if source in ("online", "random") else load_policy(source, device)
-        protocol = _protocol(settings, saved)
+        if saved and settings.start_from:
+            settings = _with_architecture_of(saved, settings)
+        self._settings, protocol = settings, _protocol(settings, saved)
         fixed = (
             Selection([load_dataset(name) for name in settings.dataset])
             if settings.dataset
@@ -206,14 +208,19 @@ def _learning_policy(
         return Policy(
             network, algorithm, settings.architecture, protocol, num_actions, settings.gamma
         )
-    ours, theirs = settings.architecture.model_dump(), saved.architecture.model_dump()
-    if needed := [
-        f"{key}={str(value).lower()}" for key, value in theirs.items() if ours[key] != value
-    ]:
-        raise UserError(f"{settings.start_from} has another network; add {' '.join(needed)}")
     if type(network) is not type(saved.network):
         raise UserError(f"{settings.start_from} has another kind of network; add that run's algo")
     network.load_state_dict(saved.network.state_dict())
     return replace(
         saved, network=network, algorithm=algorithm, protocol=protocol, gamma=settings.gamma
     )
+
+
+def _with_architecture_of(saved: Policy, settings: CollectSettings) -> CollectSettings:
+    """Going on from a run means keeping its network, so only a contrary request is a mistake."""
+    usual = compose("collect", {"recipe": settings.recipe})
+    theirs = saved.architecture.model_dump()
+    for key, value in settings.architecture.model_dump().items():
+        if value not in (usual[key], theirs[key]):
+            raise UserError(f"{settings.start_from} has {key}={theirs[key]}; leave {key} out")
+    return settings.model_copy(update=theirs)

@@ -27,7 +27,7 @@ LN2, LN3 = math.log(2), math.log(3)
 
 def architecture(**changes):
     plain = {"network": "small", "dueling": False, "head": "scalar", "loss": "huber"}
-    sizes = {"quantiles": 2, "rem_members": 2, "bins": 3, "max_value": 1.0}
+    sizes = {"centre_small": False, "quantiles": 2, "rem_members": 2, "bins": 3, "max_value": 1.0}
     return Architecture(**plain | sizes | changes)
 
 

@@ -18,7 +18,7 @@ def plain_features(encoder, stacks):
         features = functional.conv2d(features, conv.weight, conv.bias, conv.stride)
         features = activation(features.permute(0, 2, 3, 1).clone()).permute(0, 3, 1, 2)
     linear, activation = encoder.hidden
-    if isinstance(activation[0], torch.nn.LayerNorm):
+    if encoder._centred:
         features = features - features.mean((2, 3), keepdim=True)
     flat = features.permute(0, 2, 3, 1).flatten(1)
     return activation(functional.linear(flat, linear.weight, linear.bias))
