@@ -143,7 +143,7 @@ def scores() -> str:
 
 
 def ranking() -> str:
-    runs = pd.read_csv(RESULTS / "ranking.csv")
+    runs = pd.read_csv(RESULTS / "algorithms.csv")
     correlations = (
         runs.select_dtypes("number").drop(columns="seed").corr("spearman").score.drop("score")
     )
