@@ -1,6 +1,6 @@
 """Every algorithm on the bundled Pong data, and how well offline estimates rank their policies.
 
-    python -m benchmarks.algorithms    # about 20 minutes on 2 cores; it resumes
+python -m benchmarks.algorithms    # about 20 minutes on 2 cores; it resumes
 """
 
 import subprocess
@@ -22,7 +22,7 @@ VARIANTS = [
     "algo=bc subset.pick=best subset.fraction=0.5",
     *(f"algo=cql head={head}" for head in ("quantile", "rem", "c51", "hl_gauss")),
 ]
-FQE_UPDATES = 2000
+FQE_UPDATES = 1500
 
 
 def measure(job: tuple[int, str]) -> dict[str, Any]:
@@ -39,10 +39,17 @@ def measure(job: tuple[int, str]) -> dict[str, Any]:
         "held-out TD error": last.get("holdout_td_error"),
     }
     if seed == SEEDS[0]:
-        words = [f"policy={out}", "episodes=0", "dataset=pong-quickstart", f"fqe_updates={FQE_UPDATES}"]
+        words = [
+            f"policy={out}",
+            "episodes=0",
+            "dataset=pong-quickstart",
+            f"fqe_updates={FQE_UPDATES}",
+        ]
         line = [sys.executable, "-m", "offline_dqn.evaluate", *words, "device=cpu"]
         printed = subprocess.run(line, capture_output=True, text=True, check=True).stdout
-        row |= {name: float(value) for name, value in (each.split(":") for each in printed.splitlines())}
+        row |= {
+            name: float(value) for name, value in (each.split(":") for each in printed.splitlines())
+        }
     print(row, flush=True)
     return row
 

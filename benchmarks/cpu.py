@@ -1,4 +1,4 @@
-"""Our speed on a CPU beside the peers'. Run it on an idle machine: about half an hour on 2 cores.
+"""Our speed on a CPU beside the peers'. Run it on an idle machine: about 20 minutes on 2 cores.
 
 python -m benchmarks.cpu [learners] [collection] [sweep]
 """
@@ -20,7 +20,7 @@ from offline_dqn.files import shipped
 from offline_dqn.system import usable_cores
 
 REPEATS = 3
-UPDATES = 128
+UPDATES = 104
 PEER_SECONDS = 1.2
 SB3_STEPS_A_CALL = 32
 
@@ -36,8 +36,8 @@ CASES = {
     "quantile_cql": Case(
         "algo=cql algo.alpha=1 double=true", ["tianshou", "d3rlpy"], (1, 2), (*GAMES,)
     ),
-    "cql": Case("algo=cql algo.alpha=1 head=scalar", ["torchrl"], (1, 2), (*GAMES,)),
-    "dqn": Case("algo=dqn", ["tianshou", "torchrl", "sb3"], (1, 2), (*GAMES,)),
+    "cql": Case("algo=cql algo.alpha=1 head=scalar", ["torchrl"], (1,), (*GAMES,)),
+    "dqn": Case("algo=dqn", ["tianshou", "torchrl", "sb3"], (1,), (*GAMES,)),
     "double_cql": Case("algo=cql algo.alpha=1 head=scalar double=true", ["d3rlpy"]),
     "qrdqn": Case("algo=qrdqn double=true", ["tianshou", "d3rlpy"]),
     "c51": Case("algo=dqn head=c51 double=true", ["tianshou"]),
@@ -120,7 +120,7 @@ def collection() -> dict[str, Any]:
 
 def sweep() -> dict[str, Any]:
     """Whole commands, start-up included."""
-    words = [*SAME_MATHS, f"dataset={frames_of('pong')}", "device=cpu", "updates=3000"]
+    words = [*SAME_MATHS, f"dataset={frames_of('pong')}", "device=cpu", "updates=2400"]
     one, _ = train(*words, "threads=1")
     four, _ = train("-m", *words, "seed=0,1,2,3")
     seconds = {"one_run": round(one.seconds, 1), "four_runs": round(four.seconds, 1)}

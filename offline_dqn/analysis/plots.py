@@ -104,7 +104,9 @@ def _band(axes: Axes, curves: pd.DataFrame, metric: str, colour: str, style: str
         spread.index, spread["min"], spread["max"], color=colour, alpha=0.15, linewidth=0
     )
     if len(spread) == 1 or (metric == "score" and spread["size"].max() < MIN_RUNS):
-        axes.plot(known.updates, known[metric], ".", color=colour, markersize=4)
+        axes.plot(
+            known.updates, known[metric], "." if style == "-" else "x", color=colour, markersize=4
+        )
     return axes.plot(spread.index, spread["mean"], style, color=colour)[0]
 
 
