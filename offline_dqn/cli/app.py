@@ -66,10 +66,13 @@ def run_command(command: str, schema: type[Settings], job: Callable[[Settings], 
 
 def list_jobs(command: str, argv: list[str]) -> Jobs:
     """The resolved config of each job. Options such as `--help` print and give none."""
-    configs, modes = [], []
+    configs, modes, mistakes = [], [], []
 
     def note(config: DictConfig) -> None:
-        configs.append(_with_absolute_source(resolved(config)))
+        try:
+            configs.append(_with_absolute_source(resolved(config)))
+        except (UserError, OmegaConfBaseException) as error:  # Hydra would add a line of its own
+            mistakes.append(str(error).splitlines()[0])
         modes.append(HydraConfig.get().mode)
 
     chosen = [word.partition("=")[2] for word in argv if word.startswith("hydra/launcher=")]
@@ -77,6 +80,8 @@ def list_jobs(command: str, argv: list[str]) -> Jobs:
     with tempfile.TemporaryDirectory() as folder:
         local = ["hydra/launcher=basic", f"hydra.sweep.dir={quote(folder)}"]
         _run_hydra(command, [*argv, *local], note)
+    if mistakes:
+        raise UserError(mistakes[0])
     return Jobs(configs, hydra.types.RunMode.MULTIRUN in modes, chosen[-1] if chosen else "joblib")
 
 

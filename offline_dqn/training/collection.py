@@ -32,7 +32,7 @@ from offline_dqn.training.online import OnlineAgent
 
 _RECENT_EPISODES = 20
 _CHECK_EVERY_STEPS = 5_000
-_PLAYING_KEYS = {"steps", "seed", "emulators", "epsilon"}
+_PLAYING_KEYS = {"steps", "seed", "emulators"}
 _LOCAL_KEYS = {
     *("out", "overwrite", "device", "threads", "checkpoint_seconds"),
     *("game", "protocol", "policy", "epsilon", "start_from", "dataset"),
@@ -86,6 +86,8 @@ class _Collection:
 
         described = settings.model_dump(mode="json")
         keys = described.keys() - _LOCAL_KEYS if self._agent else _PLAYING_KEYS
+        if saved:
+            keys = keys | {"epsilon"}
         self._header = Header.check(
             {
                 "protocol": protocol,

@@ -71,8 +71,9 @@ def test_a_mistake_gets_one_line_with_the_fix(words, advice, tmp_path):
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
-def test_the_line_is_all_that_a_command_prints():
-    done = run("train", "algo=qcl", ok=False)
+@pytest.mark.parametrize("words", ["train algo=qcl", "train out=${nothing}", "evaluate"])
+def test_the_line_is_all_that_a_command_prints(words):
+    done = run(*words.split(), ok=False)
     assert (done.stdout, len(done.stderr.splitlines())) == ("", 1)
 
 

@@ -1,0 +1,24 @@
+import re
+import subprocess
+import sys
+
+from support import ROOT
+
+from offline_dqn.config import compose, flattened
+
+
+def test_the_docs_tables_are_those_of_the_stored_results():
+    check = """
+from benchmarks.docs import ROOT, filled
+for path in (ROOT / "docs").glob("*.md"):
+    page = path.read_text(encoding="utf-8")
+    assert filled(page) == page, path
+"""
+    subprocess.run([sys.executable, "-c", check], cwd=ROOT, check=True)
+
+
+def test_every_key_of_collect_and_train_is_documented():
+    page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
+    for key in flattened(compose("collect", {})) | flattened(compose("train", {})):
+        section, _, name = key.rpartition(".")
+        assert re.search(rf"`({key}|\.{name}|{section}\.\*)[`=]", page), key
