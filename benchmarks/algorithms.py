@@ -20,8 +20,8 @@ SEEDS = (0, 1, 2)
 VARIANTS = [
     *(f"algo={algo}" for algo in ("dqn", "qrdqn", "rem", "bc", "bcq", "iql", "cql")),
     "algo=bc subset.pick=best subset.fraction=0.5",
-    *(f"algo=cql head={head}" for head in ("quantile", "rem", "c51", "hl_gauss")),
 ]
+ONE_SEED_VARIANTS = [f"algo=cql head={head}" for head in ("quantile", "rem", "c51", "hl_gauss")]
 FQE_UPDATES = 1500
 
 
@@ -55,6 +55,8 @@ def measure(job: tuple[int, str]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    jobs = [(seed, variant) for seed in SEEDS for variant in VARIANTS]
+    jobs += [(SEEDS[0], variant) for variant in ONE_SEED_VARIANTS]
     with ThreadPoolExecutor(usable_cores()) as pool:
-        rows = list(pool.map(measure, [(seed, variant) for seed in SEEDS for variant in VARIANTS]))
+        rows = list(pool.map(measure, jobs))
     pd.DataFrame(rows).round(4).to_csv(RESULTS / "algorithms.csv", index=False)

@@ -25,6 +25,8 @@ class Peer:
                 stderr=log,
                 text=True,
             )
+        assert self._process.stdout
+        self._process.stdout.readline()  # its imports must be over before anything is timed
 
     def rate(self, case: str, dataset: Path, threads: int, seconds: float, **options: Any) -> float:
         job = {

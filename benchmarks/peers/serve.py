@@ -23,6 +23,7 @@ def serve(package: str, build: Callable[[Job, Any], Update]) -> None:
     """
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # the peers log to standard output
+    print("ready", file=answers, flush=True)
     for line in sys.stdin:
         job = json.loads(line)
         torch.set_num_threads(job["threads"])

@@ -120,10 +120,8 @@ def _progress(plans: list["Plan"]) -> Iterator[None]:
 
     def watch() -> None:
         statuses = [plan.folder.read_status() for plan in plans]
-        total, done = (
-            sum(plan.settings.updates for plan in plans),
-            sum(s["updates"] for s in statuses),
-        )
+        total = sum(plan.settings.updates for plan in plans)
+        done = sum(status["updates"] for status in statuses)
         with progress_bar("sweep", total, "updates", initial=done, smoothing=0) as bar:
             stopping = False
             while not stopping:

@@ -1,20 +1,16 @@
-"""A collection from start to finish: who plays, logging every step, and resuming after a stop."""
+"""A collection from start to finish: logging every step, and resuming after a stop."""
 
 import shutil
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import torch
 
-from offline_dqn.agents.policy import Policy, agent_path, load_policy
-from offline_dqn.agents.registry import build_algorithm
+from offline_dqn.agents.policy import agent_path, load_policy
 from offline_dqn.atari.emulator import Emulators, collection_seeds, emulator_identity
-from offline_dqn.atari.protocol import Protocol
-from offline_dqn.config import compose
 from offline_dqn.data.catalogue import load_dataset
 from offline_dqn.data.dataset import Dataset
 from offline_dqn.data.episode import Episode, Header
@@ -29,6 +25,11 @@ from offline_dqn.system import usable_cores
 from offline_dqn.training import hardware
 from offline_dqn.training.acting import play
 from offline_dqn.training.online import OnlineAgent
+from offline_dqn.training.starting_point import (
+    choose_protocol,
+    learning_policy,
+    with_architecture_of,
+)
 
 _RECENT_EPISODES = 20
 _CHECK_EVERY_STEPS = 5_000
@@ -66,8 +67,8 @@ class _Collection:
         source = settings.start_from or settings.policy
         saved = None if source in ("online", "random") else load_policy(source, device)
         if saved and settings.start_from:
-            settings = _with_architecture_of(saved, settings)
-        self._settings, protocol = settings, _protocol(settings, saved)
+            settings = with_architecture_of(saved, settings)
+        self._settings, protocol = settings, choose_protocol(settings, saved)
         fixed = (
             Selection([load_dataset(name) for name in settings.dataset])
             if settings.dataset
@@ -80,7 +81,7 @@ class _Collection:
         self._emulators = Emulators(protocol, settings.emulators, _threads(settings)[1])
         self._policy, self._agent = saved, None
         if settings.policy == "online":
-            self._policy = _learning_policy(settings, protocol, self._emulators.num_actions, saved)
+            self._policy = learning_policy(settings, protocol, self._emulators.num_actions, saved)
             self._policy.network.to(device)
             self._agent = OnlineAgent(self._policy, settings, fixed, device)
 
@@ -184,45 +185,3 @@ class _Collection:
                     agent.learner.read_metrics()
                     checked_at = recorder.steps
             yield ended
-
-
-def _protocol(settings: CollectSettings, saved: Policy | None) -> Protocol:
-    """The keys that were given, over the saved policy's protocol or else the default one."""
-    given = {key: value for key, value in settings.protocol.items() if value is not None}
-    if saved is None:
-        if settings.game is None:
-            raise UserError("game is required, as in game=pong")
-        return Protocol.check({"game": settings.game, **given}, prefix="protocol.")
-    protocol = Protocol.check(saved.protocol.model_dump() | given, prefix="protocol.")
-    if settings.game not in (None, protocol.game):
-        raise UserError(f"that policy plays {protocol.game}, not {settings.game}; leave game out")
-    if protocol.full_action_space != saved.protocol.full_action_space:
-        raise UserError("that policy has another action set; leave protocol.full_action_space out")
-    return protocol
-
-
-def _learning_policy(
-    settings: CollectSettings, protocol: Protocol, num_actions: int, saved: Policy | None
-) -> Policy:
-    algorithm = build_algorithm(settings)
-    network = algorithm.build_network(settings.architecture, num_actions)
-    if saved is None:
-        return Policy(
-            network, algorithm, settings.architecture, protocol, num_actions, settings.gamma
-        )
-    if type(network) is not type(saved.network):
-        raise UserError(f"{settings.start_from} has another kind of network; add that run's algo")
-    network.load_state_dict(saved.network.state_dict())
-    return replace(
-        saved, network=network, algorithm=algorithm, protocol=protocol, gamma=settings.gamma
-    )
-
-
-def _with_architecture_of(saved: Policy, settings: CollectSettings) -> CollectSettings:
-    """Going on from a run means keeping its network, so only a contrary request is a mistake."""
-    usual = compose("collect", {"recipe": settings.recipe})
-    theirs = saved.architecture.model_dump()
-    for key, value in settings.architecture.model_dump().items():
-        if value not in (usual[key], theirs[key]):
-            raise UserError(f"{settings.start_from} has {key}={theirs[key]}; leave {key} out")
-    return settings.model_copy(update=theirs)
