@@ -72,11 +72,11 @@ def family() -> str:
     return table(
         [
             {"algorithm": NAMES[row["case"]]}
+            | {"over the fastest peer": row["ratio"] and f"{row['ratio']:.1f}×"}
             | {
                 NAMES.get(name, name): f"{rate['median']:.0f}"
                 for name, rate in row["per_second"].items()
             }
-            | {"ratio": row["ratio"] and f"{row['ratio']:.1f}×"}
             for row in rows
         ]
     )

@@ -1,4 +1,4 @@
-"""Opening, memory and sampling at 1M and 10M transitions. Collecting the data takes 20 minutes on 2 cores."""
+"""Opening, memory and sampling at 1M and 10M transitions. Collecting takes 25 minutes."""
 
 import itertools
 import os
