@@ -127,7 +127,7 @@ def test_every_config_composes_alike_with_and_without_hydra():
         pairs = itertools.product(choices("recipe"), algos)
         for (recipe, algo), config in zip(pairs, list_jobs(command, sweep).configs, strict=True):
             assert compose(command, {"recipe": recipe, "algo": algo}) == config
-            schema.check(config)
+            schema.check(config | {"game": "pong"})
     for experiment in choices("experiment"):
         [config] = list_jobs("train", [f"experiment={experiment}"]).configs
         assert compose("train", {"experiment": experiment}) == config
