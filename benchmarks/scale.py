@@ -94,7 +94,9 @@ if __name__ == "__main__":
     peaks = collect_megabytes()  # first: a child's peak is never below its parent's
     torch.set_num_threads(1)
     paths = {"pong-quickstart": load_dataset("pong-quickstart").path}
-    paths |= {game: million(game) for game in GAMES if game != "pong"} | {"seaquest, ten times over": ten_million()}
+    paths |= {game: million(game) for game in GAMES if game != "pong"} | {
+        "seaquest, ten times over": ten_million()
+    }
     with tempfile.TemporaryDirectory(dir=WORK) as cache:
         os.environ["OFFLINE_DQN_CACHE"] = cache
         datasets = {name: measure(path) for name, path in paths.items()}

@@ -53,7 +53,7 @@ class RandomMixture(Scalar):
 
 
 class Quantiles(Head):
-    default_alpha = 4.0
+    default_alpha = 100.0  # 200 summed quantile losses are about 100 scalar ones
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
