@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from offline_dqn.training.plan import Plan
 
 RUNS_PER_GPU = 4
+_LOCAL_LAUNCHERS = ("joblib", "basic")
 
 
 def train_command(argv: list[str]) -> list[RunFolder]:
@@ -32,7 +33,7 @@ def train_command(argv: list[str]) -> list[RunFolder]:
     from offline_dqn.training.plan import plan_run
 
     opened: dict = {}
-    elsewhere = jobs.multirun and jobs.launcher not in ("joblib", "basic")
+    elsewhere = jobs.multirun and jobs.launcher not in _LOCAL_LAUNCHERS
     plans = [
         # A cluster's workers may have the GPU that this machine lacks.
         plan_run(
@@ -60,7 +61,10 @@ def _sweep(
             if plan.folder.read_status()["state"] == "failed":
                 plan.folder.status.unlink(missing_ok=True)
             waiting[plan.folder.path] = plan
-            jobs[number] = Job(_for_worker(settings[number], plan), plan.folder.path, number)
+            # A user's file may keep state, and a cluster gives each job resources of its own.
+            shares_process = launcher in _LOCAL_LAUNCHERS and "source" not in plan.settings.algo
+            for_worker = _for_worker(settings[number], plan)
+            jobs[number] = Job(for_worker, plan.folder.path, number, shares_process)
     if skipped := sum(plan.folder.finished for plan in plans):
         print(f"skipping {skipped} finished of {len(plans)} runs", flush=True)
     if not jobs:

@@ -1,12 +1,15 @@
-"""One run of a sweep, in a process of its own, so that however it dies the others go on."""
+"""A sweep's runs take place in child processes, so that however one dies the others go on."""
 
+import gc
 import json
 import os
 import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
+from queue import SimpleQueue
 from typing import NamedTuple
 
 from offline_dqn.errors import UserError
@@ -17,25 +20,35 @@ class Job(NamedTuple):
     settings_json: str
     folder: Path
     number: int
+    shares_process: bool
+    """Whether it may take over a child from an earlier run, which saves seconds of imports."""
+
+
+_idle: list[subprocess.Popen[bytes]] = []
 
 
 def supervise(job: Job, sweep_pid: int | None) -> None:
     """Do the run, and note in its folder if it dies. It ends when `sweep_pid`, our parent, does."""
     folder = RunFolder(job.folder)
-    command = [
-        sys.executable,
-        "-m",
-        __name__,
-        json.dumps([job.settings_json, str(job.folder), job.number]),
-    ]
-    with subprocess.Popen(command, stdin=subprocess.PIPE) as child:
-        while child.returncode is None:
+    child = _idle.pop() if _idle and job.shares_process else None
+    if child is None or child.poll() is not None:
+        # The folder is there for whoever reads a list of processes.
+        command = [sys.executable, "-m", __name__, str(job.number), str(job.folder.parent)]
+        child = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
+    assert child.stdin is not None
+    try:
+        order = [job.settings_json, str(job.folder), job.shares_process]
+        child.stdin.write(json.dumps(order).encode() + b"\n")
+        while child.returncode is None and not (job.shares_process and folder.finished):
             if sweep_pid is not None and os.getppid() != sweep_pid:
                 os._exit(1)
-            try:
-                child.wait(timeout=0.5)
-            except subprocess.TimeoutExpired:
-                continue
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(timeout=0.1)
+    finally:
+        if child.returncode is None and job.shares_process and folder.finished:
+            _idle.append(child)
+        else:
+            child.stdin.close()
     status = folder.read_status()
     if child.returncode and not folder.finished and status["state"] != "failed":
         folder.set_status("failed", status["updates"], _cause_of_death(child.returncode))
@@ -47,14 +60,24 @@ def _cause_of_death(code: int) -> str:
     return f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
 
 
-def _exit_with_supervisor() -> None:
-    os.read(sys.stdin.fileno(), 1)  # returns only once the other end is closed
-    os._exit(1)
+def _take_orders(orders: SimpleQueue[bytes]) -> None:
+    # Unbuffered, since Python cannot exit while a thread holds the lock of a buffer.
+    for line in open(sys.stdin.fileno(), "rb", buffering=0, closefd=False):  # noqa: SIM115
+        orders.put(line)
+    os._exit(1)  # the supervisor is gone
 
 
-def _work(settings_json: str, folder: str, number: int) -> None:
+def _serve(number: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us through the supervisor
-    threading.Thread(target=_exit_with_supervisor, daemon=True).start()
+    orders: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=_take_orders, args=[orders], daemon=True).start()
+    goes_on = True
+    while goes_on:
+        settings_json, folder, goes_on = json.loads(orders.get())
+        _work(settings_json, RunFolder(Path(folder)), number)
+
+
+def _work(settings_json: str, folder: RunFolder, number: int) -> None:
     import torch
 
     from offline_dqn.settings import TrainSettings
@@ -66,14 +89,15 @@ def _work(settings_json: str, folder: str, number: int) -> None:
         if settings.device != "cpu" and torch.cuda.is_available():
             torch.cuda.set_device(number % torch.cuda.device_count())
         plan = plan_run(settings)
-        if plan.folder.path != Path(folder):
+        if plan.folder.path != folder.path:
             raise UserError("its data or code changed after the sweep began; repeat the command")
         train(plan, show_progress=False)
     except UserError as error:
-        run = RunFolder(Path(folder))
-        run.set_status("failed", run.read_status()["updates"], str(error))
+        folder.set_status("failed", folder.read_status()["updates"], str(error))
         sys.exit(1)
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 if __name__ == "__main__":
-    _work(*json.loads(sys.argv[1]))
+    _serve(int(sys.argv[1]))
