@@ -11,7 +11,7 @@ steps: 1000000  # transitions to log
 out: null  # by default, data/GAME.h5
 overwrite: false
 
-policy: online  # online (learn while playing) | random | an agent file or run folder
+policy: online  # online (learn while playing) | random | an agent file, run folder or catalogue name
 epsilon: 0.1  # share of random actions for a saved policy
 
 protocol:  # null: as the saved policy was trained, or else the default in brackets
@@ -27,6 +27,7 @@ emulators: 16
 replay_capacity: 200000  # transitions
 warmup_steps: 5000  # agent steps before the first update
 steps_per_update: 8  # agent steps
+returns_stop_at_lost_life: true  # in learning only, as in Mnih et al. (2015); the log is unchanged
 exploration:
   start: null  # 1 for a new agent; `epsilon` with start_from
   end: 0.01

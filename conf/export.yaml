@@ -2,7 +2,7 @@ defaults:
   - command
   - _self_
 
-policy: ???  # a run folder or an agent file
+policy: ???  # a run folder, an agent file or a catalogue name
 algorithm: null  # FILE.py:Class, if the policy has a network of your own
 out: ???
 overwrite: false

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from offline_dqn.atari.games import game_id
+from offline_dqn.data.cards import policy_path
 from offline_dqn.data.limits import MAX_TRANSITIONS
 from offline_dqn.errors import nearest
 from offline_dqn.files import user_path
@@ -19,6 +20,7 @@ NonNegative = Annotated[float, Field(ge=0)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
 UserPath = Annotated[Path, AfterValidator(user_path)]
+PolicyPath = Annotated[Path, BeforeValidator(lambda source: policy_path(str(source)))]
 Game = Annotated[str, AfterValidator(game_id)]
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Names = Annotated[list[str], OneOrMore, Field(min_length=1)]
@@ -106,7 +108,8 @@ class CollectSettings(Learning):
     replay_capacity: Annotated[int, Field(ge=1, le=100_000_000)]
     warmup_steps: Natural
     steps_per_update: Positive
-    start_from: UserPath | None
+    returns_stop_at_lost_life: bool
+    start_from: PolicyPath | None
     dataset: Names | None
     dataset_share: Probability
 
@@ -122,9 +125,9 @@ class CollectSettings(Learning):
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         known = ("online", "random")
-        if self.policy not in known and not user_path(self.policy).exists():
+        if self.policy not in known and not policy_path(self.policy).exists():
             raise ValueError(
-                f"policy={self.policy} is no agent file or run folder; "
+                f"policy={self.policy} is no agent file, run folder or catalogue entry; "
                 f"did you mean {nearest(self.policy, known)!r}?"
             )
         if self.policy != "online" and (self.start_from or self.dataset):
@@ -193,7 +196,7 @@ class VerifySettings(ImportHints):
 
 
 class PolicyChoice(Checked):
-    policy: UserPath
+    policy: PolicyPath
     algorithm: str | None
 
 

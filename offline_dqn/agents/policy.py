@@ -12,12 +12,13 @@ from offline_dqn.agents.algorithm import Algorithm
 from offline_dqn.agents.networks import Network, QNetwork
 from offline_dqn.agents.registry import BUILT_IN, algorithm_class
 from offline_dqn.atari.protocol import FRAME_SHAPE, STACK, Protocol
+from offline_dqn.data.cards import policy_path
 from offline_dqn.errors import UserError, blaming
-from offline_dqn.files import save_tensors, user_path
+from offline_dqn.files import save_tensors
+from offline_dqn.runs import RunFolder
 from offline_dqn.settings import Architecture
 
 POLICY_FORMAT = 1
-POLICY_FILE = "policy.pt"
 
 
 @dataclass(frozen=True)
@@ -85,14 +86,14 @@ def load_policy(
     device: str | torch.device = "cpu",
     algorithm: type[Algorithm] | str | None = None,
 ) -> Policy:
-    """Load an agent file, or the final policy of a run folder. No code in the file is run.
+    """Load an agent file, a run folder's final policy or a catalogue entry's agent. No code is run.
 
     A user's algorithm that has a network of its own must be passed as `algorithm`: its class, or
     `FILE.py:Class`.
     """
     if isinstance(algorithm, str):
         algorithm = algorithm_class({"source": algorithm})
-    path = _policy_file(user_path(source))
+    path = _policy_file(policy_path(source))
     with blaming(path):
         try:
             content = torch.load(path, weights_only=True)
@@ -119,7 +120,8 @@ def load_policy(
 
 def _policy_file(path: Path) -> Path:
     if path.is_dir():
-        found = sorted(path.glob(POLICY_FILE)) or sorted(path.glob(f"*/{POLICY_FILE}"))
+        name = RunFolder(path).policy.name
+        found = sorted(path.glob(name)) or sorted(path.glob(f"*/{name}"))
         if len(found) > 1:
             raise UserError(f"{path} holds {len(found)} runs; name one, such as {found[0].parent}")
         if not found:
@@ -128,5 +130,7 @@ def _policy_file(path: Path) -> Path:
     if agent_path(path).is_file():
         return agent_path(path)
     if not path.is_file():
-        raise UserError(f"no policy at {path}; name a run folder or an agent file (*.agent.pt)")
+        raise UserError(
+            f"no policy at {path}; name a run folder, a *.agent.pt file or a catalogue entry"
+        )
     return path

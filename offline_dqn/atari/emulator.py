@@ -41,6 +41,7 @@ class Step(NamedTuple):
     rewards: np.ndarray
     game_over: np.ndarray
     time_limit: np.ndarray
+    life_lost: np.ndarray
 
 
 def _vector_env(protocol: Protocol, count: int, threads: int, colour: bool) -> AtariVectorEnv:
@@ -76,17 +77,22 @@ class Emulators:
         self.num_actions = len(self._env.ale.get_action_set())
         self.live = np.ones(count, bool)
         self._from_rgb = protocol.grey == "from_rgb"
+        self._lives = np.zeros(count, int)
 
     def reset(self, seeds: np.ndarray) -> np.ndarray:
         """The first stacks, zero-padded before the first frame."""
-        return self._preprocessed(np.asarray(self._env.reset(seed=seeds)[0]))
+        stacks, info = self._env.reset(seed=seeds)
+        self._lives = info["lives"]
+        return self._preprocessed(np.asarray(stacks))
 
     def send(self, actions: np.ndarray) -> None:
         self._env.send(actions.astype(np.int32))
 
     def receive(self) -> Step:
-        stacks, rewards, game_over, time_limit, _ = self._env.recv()
-        return Step(self._preprocessed(stacks), rewards, game_over, time_limit)
+        stacks, rewards, game_over, time_limit, info = self._env.recv()
+        life_lost = info["lives"] < self._lives
+        self._lives = info["lives"] * ~(game_over | time_limit)  # a new episode loses nothing
+        return Step(self._preprocessed(stacks), rewards, game_over, time_limit, life_lost)
 
     def _preprocessed(self, stacks: np.ndarray) -> np.ndarray:
         return frames_from_rgb(stacks) if self._from_rgb else stacks
@@ -113,7 +119,7 @@ class SingleEpisodes:
     def receive(self) -> Step:
         count = len(self.live)
         stacks = np.empty((count, STACK, *FRAME_SHAPE), np.uint8)
-        step = Step(stacks, np.zeros(count), np.zeros(count, bool), np.zeros(count, bool))
+        step = Step(stacks, np.zeros(count), *np.zeros((3, count), bool))
         for lane in np.flatnonzero(self.live):
             for column, value in zip(step, self._emulators[lane].receive(), strict=True):
                 column[lane] = value[0]

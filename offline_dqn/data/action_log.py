@@ -57,7 +57,7 @@ def write_action_log(dataset: Dataset, out: Path) -> None:
 def rebuild(path: Path, out: Path) -> None:
     """Replay the log at `path` into the dataset file `out`, if the content hash comes out right."""
     with blaming(path):
-        header, content_hash, script = _read(path)
+        header, content_hash, script = read_action_log(path)
 
     def check(rebuilt_hash: str) -> None:
         if rebuilt_hash != content_hash:
@@ -70,12 +70,13 @@ def rebuild(path: Path, out: Path) -> None:
 
     folder = tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent)
     with folder, Staging(Path(folder.name), header, []) as staging:
-        for _, episode in replay(script):
+        for _, episode in replay(script, f"rebuilding {path.stem}"):
             staging.add(episode)
         staging.merge(out, header, check)
 
 
-def _read(path: Path) -> tuple[Header, str, Script]:
+def read_action_log(path: Path) -> tuple[Header, str, Script]:
+    """The header and content hash of the dataset that it rebuilds, and the script for that."""
     with zipfile.ZipFile(path) as archive:
         for name, limit in _MOST_BYTES.items():
             if archive.getinfo(name).file_size > limit:

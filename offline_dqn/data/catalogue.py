@@ -1,24 +1,22 @@
 """From a catalogue name, a path or a Minari id to a dataset file."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import h5py
-import yaml
 from filelock import FileLock
 
+from offline_dqn.data import cards
 from offline_dqn.data.action_log import is_action_log, rebuild
 from offline_dqn.data.dataset import Dataset
+from offline_dqn.data.formats.detect import folder_reader
 from offline_dqn.data.formats.minari import datasets_root
 from offline_dqn.data.importing import import_dataset
 from offline_dqn.data.staging import PART_PROVENANCE, staging_folder
 from offline_dqn.errors import UserError, blaming, nearest
-from offline_dqn.files import cache_folder, json_sha256, shipped, user_path
+from offline_dqn.files import cache_folder, json_sha256, user_path
 from offline_dqn.settings import ImportHints
-
-CATALOGUE = shipped("datasets")
 
 
 def load_dataset(
@@ -38,8 +36,8 @@ def load_dataset(
         stamps = [
             (str(f), f.lstat().st_size, f.lstat().st_mtime_ns, f.lstat().st_ctime_ns) for f in files
         ]
-        key = _cards().get(path.stem, {}).get("content_hash") if path.parent == CATALOGUE else None
-        key = key or json_sha256([stamps, hints.model_dump()])
+        card = cards.find_card(path.stem) if path.parent == cards.CATALOGUE else None
+        key = card["content_hash"] if card else json_sha256([stamps, hints.model_dump()])
         name = path.name if path.is_dir() else path.stem
         original, path = path, cache_folder("datasets") / key[:24] / f"{name}.h5"
         _build_once(path, lambda: convert_to_native(original, path, hints))
@@ -56,21 +54,22 @@ def load_dataset(
 
 
 def locate(source: str | Path) -> Path:
-    """Catalogue names come first, so a folder that happens to share one does not hide it."""
-    cards = _cards()
-    if isinstance(source, str):
-        versions = [name for name in cards if re.fullmatch(rf"{re.escape(source)}(-v\d+)?", name)]
-        if versions:
-            newest = max(versions, key=lambda name: int(name.rpartition("-v")[2]))
-            return CATALOGUE / cards[newest]["file"]
     path = user_path(source)
-    for candidate in (path, datasets_root() / source):
-        if candidate.exists() and str(source):
-            return candidate
+    local = [each for each in (path, datasets_root() / source) if each.exists() and str(source)]
+    if card := cards.find_card(source):
+        # A folder of runs may well share the name, and is no rival.
+        for rival in (each for each in local if each.is_file() or folder_reader(each)):
+            raise UserError(
+                f"{source} is both a catalogue name and your {rival}; give that path in full "
+                f"for yours, or {cards.CATALOGUE / card['file']} for the catalogue's"
+            )
+        return cards.CATALOGUE / card["file"]
+    if local:
+        return local[0]
     if staging_folder(path).exists():
         raise UserError(f"{source} is not finished; repeat its collect command to complete it")
     siblings = [str(Path(source).with_name(each.name)) for each in path.parent.glob("*.h5")]
-    names = [name.rpartition("-v")[0] for name in cards] + siblings
+    names = [name.rpartition("-v")[0] for name in cards.all_cards()] + siblings
     raise UserError(
         f"unknown dataset {str(source)!r}: no such catalogue name, file or local Minari id; "
         f"did you mean {nearest(source, names)!r}?"
@@ -90,10 +89,6 @@ def convert_to_native(path: Path, out: Path, hints: ImportHints) -> None:
         rebuild(path, out)
     else:
         import_dataset(path, out, hints)
-
-
-def _cards() -> dict[str, dict[str, Any]]:
-    return {path.stem: yaml.safe_load(path.read_bytes()) for path in CATALOGUE.glob("*.yaml")}
 
 
 def _build_once(path: Path, build: Callable[[], None]) -> None:

@@ -58,7 +58,8 @@ class Recorder:
 
     def add(self, stacks: np.ndarray, actions: np.ndarray, outcome: Step) -> Iterator[Episode]:
         """Log one step of every emulator, and yield the episodes that it ends."""
-        columns = (column.tolist() for column in (actions, *outcome[1:]))
+        logged = actions, outcome.rewards, outcome.game_over, outcome.time_limit
+        columns = (column.tolist() for column in logged)
         for lane, (action, reward, game_over, time_limit) in enumerate(zip(*columns, strict=True)):
             if self.steps == self._limit:
                 return

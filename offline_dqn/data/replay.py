@@ -22,6 +22,7 @@ class Replay:
         self._lanes, self._n_step = lanes, n_step
         self._times = -(-capacity // lanes) + n_step + STACK
         self._time = -1
+        self._in_episode = np.zeros(lanes, bool)
         size = self._times * lanes
 
         def zeros(dtype: torch.dtype, *row_shape: int) -> torch.Tensor:
@@ -50,7 +51,9 @@ class Replay:
         """Start a new episode in every lane, cutting short any that is under way."""
         kinds = self.memory.kinds[self._at(self._time)]
         kinds.masked_fill_(kinds == STEP, CUT_SHORT)
+        self._in_episode[:] = False
         self._append(frames, np.full(self._lanes, STEP))
+        self._in_episode[:] = True
 
     def add(
         self,
@@ -59,12 +62,18 @@ class Replay:
         frames: np.ndarray,
         game_over: np.ndarray,
         time_limit: np.ndarray,
+        return_stops: np.ndarray,
     ) -> None:
-        """One step of every emulator. After an ending, a lane's next frame begins an episode."""
+        """One step of every emulator. After an ending, a lane's next frame begins an episode.
+
+        Where `return_stops`, returns end as at a game over, but stacks go on.
+        """
         now = self._at(self._time)
         self.memory.actions[now] = torch.from_numpy(actions)
         self.memory.rewards[now] = torch.from_numpy(rewards)
-        self._append(frames, np.where(game_over, GAME_OVER, np.where(time_limit, CUT_SHORT, STEP)))
+        kinds = np.select([game_over | return_stops, time_limit], [GAME_OVER, CUT_SHORT], STEP)
+        self._append(frames, kinds)
+        self._in_episode = ~(game_over | time_limit)
 
     def state_dict(self) -> dict[str, Any]:
         tensors = self.memory.tensors() | {"tiles": torch.from_numpy(self._table.rows)}
@@ -91,7 +100,7 @@ class Replay:
         memory.tile_ids[now] = torch.from_numpy(encode(frames, self._table))
         if not memory.tiles.is_cpu:
             memory.tiles[known : self._table.count] = torch.from_numpy(self._table.rows[known:])
-        continues = memory.kinds[before] == STEP
+        continues = torch.from_numpy(self._in_episode).to(memory.device)
         memory.history[now] = (memory.history[before] + 1).clamp(max=STACK - 1) * continues
         memory.kinds[now] = torch.from_numpy(kinds)
 

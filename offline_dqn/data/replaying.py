@@ -34,7 +34,7 @@ class Script(NamedTuple):
         return Script(dataset.header.protocol, *columns)
 
 
-def replay(script: Script) -> Iterator[tuple[int, Episode]]:
+def replay(script: Script, label: str = "replaying") -> Iterator[tuple[int, Episode]]:
     """Each episode's index and what this emulator makes of it, in no set order, on all cores."""
     by_seed: dict[int, deque[int]] = defaultdict(deque)
     for index, seed in enumerate(script.emulator_seeds.tolist()):
@@ -42,7 +42,7 @@ def replay(script: Script) -> Iterator[tuple[int, Episode]]:
     # Lanes that step together should be about equally long.
     lanes = sorted(by_seed.values(), key=lambda indices: script.lengths[list(indices)].sum())
     at_once = max(16, 2 * usable_cores())
-    with progress_bar("replaying", len(script.actions), "steps", delay=2) as bar:
+    with progress_bar(label, len(script.actions), "steps", delay=2) as bar:
         for first in range(0, len(lanes), at_once):
             yield from _replay_lanes(script, lanes[first : first + at_once], bar.update)
 
@@ -68,7 +68,7 @@ def _replay_lanes(
                 )
                 actions[number] = script.actions[starts[lane[0]] + len(episode)]
         emulators.send(actions)
-        stacks, rewards, game_over, time_limit = emulators.receive()
+        stacks, rewards, game_over, time_limit, _ = emulators.receive()
         count_steps(len(playing))
         resetting.clear()
         for number, episode in playing.items():

@@ -52,8 +52,9 @@ class OnlineAgent:
         self._replay.begin(stacks[:, -1])
 
     def remember(self, move: Move) -> None:
-        stacks, rewards, game_over, time_limit = move.outcome
-        self._replay.add(move.actions, rewards, stacks[:, -1], game_over, time_limit)
+        stacks, rewards, game_over, time_limit, life_lost = move.outcome
+        stops = life_lost & self._settings.returns_stop_at_lost_life
+        self._replay.add(move.actions, rewards, stacks[:, -1], game_over, time_limit, stops)
 
     def learn(self, steps: int) -> None:
         """Do the updates that `steps` transitions have earned."""

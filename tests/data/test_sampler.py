@@ -114,12 +114,24 @@ def test_the_replay_ring_yields_only_true_transitions(seed, lanes, n_step, capac
         sampler = Sampler([ring.memory], n_step, GAMMA)
         ring.begin(columns[0][0])
         for before, now in itertools.pairwise(columns):
-            ring.add(*before[3:], *now[:3])
+            ring.add(*before[3:], *now[:3], np.zeros(lanes, bool))
             if ring.ready:
                 batch = sampler.batch(ring.rows.draw(6))
                 for index, stack in enumerate(batch.observations.numpy()):
                     assert_matches(batch, index, truth[stack.tobytes()])
     assert len(ring.memory.tiles) <= 49 * (2 * len(ring.memory) + lanes) + 3
+
+
+def test_a_lost_life_stops_returns_but_not_stacks():
+    ring, no = replay.Replay(50, 1, 3, 0.0, CPU), np.array([False])
+    frames = np.arange(1, 10, dtype=np.uint8).repeat(84 * 84).reshape(-1, 1, 84, 84)
+    ring.begin(frames[0])
+    for step, frame in enumerate(frames[1:], 1):
+        ring.add(np.array([0]), np.array([1]), frame, no, no, np.array([step == 3]))
+    assert set(ring.rows.draw(500).tolist()) == {0, 1, 2, 4, 5}
+    batch = Sampler([ring.memory], 3, 0.5).batch(torch.tensor([1, 4]))
+    assert (batch.rewards.tolist(), batch.discounts.tolist()) == ([1.5, 1.75], [0, 0.125])
+    assert batch.observations[1, :, 0, 0].tolist() == [2, 3, 4, 5]
 
 
 @pytest.mark.parametrize("size", [5, 33, 2000])

@@ -11,6 +11,7 @@ from support import collect_file, interrupted, run, start, wait_for
 from offline_dqn import UserError, load_dataset, load_policy
 from offline_dqn.agents.heads import HEADS
 from offline_dqn.atari.emulator import collection_seeds, evaluation_seeds
+from offline_dqn.data.replay import Replay
 from offline_dqn.data.sampler import Sampler
 from offline_dqn.data.verification import verify
 from offline_dqn.files import sole_writer
@@ -70,6 +71,22 @@ def test_a_seed_fixes_the_dataset_and_the_agent(tmp_path):
         )
     assert found[0] == found[1]
     assert not set(found[0]) & set(found[2])
+
+
+@pytest.mark.parametrize(("recipe", "stops"), [("fast", 5), ("paper", 1)])
+def test_lost_lives_reach_the_fast_learner_and_never_the_log(tmp_path, monkeypatch, recipe, stops):
+    ended, add = [], Replay.add
+
+    def spying(self, actions, rewards, frames, game_over, time_limit, return_stops):
+        ended.append((game_over | return_stops).item())
+        add(self, actions, rewards, frames, game_over, time_limit, return_stops)
+
+    monkeypatch.setattr(Replay, "add", spying)
+    dataset = collect_file(
+        tmp_path / "a.h5", game="breakout", steps=400, emulators=1, recipe=recipe
+    )
+    assert dataset.terminal[0]
+    assert sum(ended[: dataset.lengths[0] + 2]) == stops  # Breakout gives five lives
 
 
 def test_collection_and_evaluation_never_share_a_seed():

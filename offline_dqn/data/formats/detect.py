@@ -1,7 +1,8 @@
 """Telling a source's format from its content."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -21,14 +22,20 @@ def open_source(path: Path) -> Iterator[Source]:
         yield _from_folder(path) if path.is_dir() else _from_file(path, files)
 
 
-def _from_folder(path: Path) -> Source:
+def folder_reader(path: Path) -> Callable[[], Source] | None:
+    """What would read this folder, if it holds a dataset."""
     for folder in (path, path / "data", path / "replay_logs"):
         if (folder / "metadata.json").exists():
-            return minari.read(folder)
+            return partial(minari.read, folder)
         if any(folder.glob(dopamine.FRAME_FILES)):
-            return dopamine.read(folder)
-    if shards := sorted(path.glob(rl_unplugged.SHARD_FILES)):
-        return rl_unplugged.read(shards)
+            return partial(dopamine.read, folder)
+    shards = sorted(path.glob(rl_unplugged.SHARD_FILES))
+    return partial(rl_unplugged.read, shards) if shards else None
+
+
+def _from_folder(path: Path) -> Source:
+    if read := folder_reader(path):
+        return read()
     raise UserError(f"this folder holds no dataset that can be read ({_FORMATS})")
 
 

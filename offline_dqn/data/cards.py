@@ -1,0 +1,34 @@
+"""The catalogue's cards: what each versioned name stands for."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from offline_dqn.files import shipped, user_path
+
+CATALOGUE = shipped("datasets")
+Card = dict[str, Any]
+
+
+def all_cards() -> dict[str, Card]:
+    paths = sorted(CATALOGUE.glob("*.yaml"))
+    return {path.stem: yaml.safe_load(path.read_bytes()) for path in paths}
+
+
+def find_card(source: str | Path) -> Card | None:
+    """The card of this name, or of its newest version. A `Path` is never a name."""
+    if not isinstance(source, str):
+        return None
+    cards = all_cards()
+    versions = [name for name in cards if re.fullmatch(rf"{re.escape(source)}(-v\d+)?", name)]
+    newest = max(versions, key=lambda name: int(name.rpartition("-v")[2]), default=None)
+    return cards[newest] if newest else None
+
+
+def policy_path(source: str | Path) -> Path:
+    """The path itself or, where nothing is there, the agent of the catalogue entry so named."""
+    path = user_path(source)
+    card = None if path.exists() else find_card(source)
+    return CATALOGUE / card["agent"] if card else path
