@@ -6,6 +6,7 @@ defaults:
   - recipe: fast
   - algo: cql
   - optional tuned: ${recipe}/${algo}
+  - optional experiment/per_algo: null  # an experiment may give each algorithm values of its own
   - experiment: null
   - override hydra/launcher: joblib
 

@@ -1,10 +1,10 @@
 """Settings from `conf/` for callers in Python, merged in the order that Hydra merges them."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import InterpolationResolutionError
 
 from offline_dqn.errors import UserError, unknown
 from offline_dqn.files import shipped
@@ -14,23 +14,10 @@ CONF = shipped("conf")
 
 def compose(command: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """`overrides` are as on the command line: a group's choice, or a value for a dotted key."""
-    primary = _read(CONF / f"{command}.yaml")
     choices: dict[str, Any] = {}
     config = OmegaConf.create()
-    for entry in OmegaConf.to_container(primary.pop("defaults")):  # type: ignore[union-attr]
-        if isinstance(entry, str):
-            config.merge_with(primary if entry == "_self_" else _read(CONF / f"{entry}.yaml"))
-            continue
-        [(key, default)] = entry.items()  # type: ignore[union-attr]
-        group = key.removeprefix("optional ")
-        if "hydra" in group:
-            continue
-        choices[group] = overrides.get(group, default)
-        choice = OmegaConf.create(choices)[group]
-        if (CONF / group / f"{choice}.yaml").is_file():
-            config.merge_with(_read(CONF / group / f"{choice}.yaml", group))
-        elif choice is not None and group == key:
-            raise unknown(group, choice, (path.stem for path in (CONF / group).glob("*.yaml")))
+    chosen = _chosen_by(overrides.get("experiment")) | dict(overrides)
+    config.merge_with(*_parts("", command, chosen, choices))
     config.pop("hydra", None)
     known = dotted_keys(config)
     for key, value in flattened({k: v for k, v in overrides.items() if k not in choices}).items():
@@ -43,7 +30,11 @@ def compose(command: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
 def resolved(config: DictConfig) -> dict[str, Any]:
     for key in sorted(OmegaConf.missing_keys(config)):
         raise UserError(f"{key} is required: add {key}=...")
-    return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
+    try:
+        return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
+    except InterpolationResolutionError as error:
+        key, cause = error.full_key, str(error).splitlines()[0].rpartition("interpolation: ")[2]
+        raise UserError(f"{key} cannot be worked out ({cause}); add {key}=...") from None
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -58,10 +49,56 @@ def dotted_keys(config: DictConfig) -> set[str]:
     return set(flattened(OmegaConf.to_container(config)))  # type: ignore[arg-type]
 
 
-def _read(path: Path, group: str = "") -> DictConfig:
-    text = path.read_text(encoding="utf-8")
-    content = OmegaConf.create(text)
-    assert isinstance(content, DictConfig)
-    if not group or text.startswith("# @package _global_"):
-        return content
-    return OmegaConf.create({group: content})
+def _parts(
+    group: str, name: str, chosen: Mapping[str, Any], choices: dict[str, Any]
+) -> Iterator[DictConfig]:
+    """A file and those in its defaults list, in order. Each group's choice goes in `choices`."""
+    content, defaults = _read(group, name)
+    for entry in defaults:
+        if entry == "_self_":
+            yield content
+        elif isinstance(entry, str):
+            yield from _parts(group, entry, chosen, choices)
+        else:
+            [(key, default)] = entry.items()
+            if key.startswith("override "):
+                continue
+            inner = key.removeprefix("optional ")
+            choices[inner] = chosen.get(inner, default)
+            choice = OmegaConf.create(choices)[inner]
+            if (CONF / inner / f"{choice}.yaml").is_file():
+                yield from _parts(inner, choice, chosen, choices)
+            elif choice is not None and not key.startswith("optional "):
+                raise unknown(inner, choice, (path.stem for path in (CONF / inner).glob("*.yaml")))
+
+
+def _chosen_by(experiment: str | None) -> dict[str, Any]:
+    """What an experiment, or one that it extends, chooses with `override /GROUP: CHOICE`."""
+    if not (CONF / "experiment" / f"{experiment}.yaml").is_file():
+        return {}
+    chosen = {}
+    for entry in _read("experiment", str(experiment))[1]:
+        if isinstance(entry, str):
+            chosen |= _chosen_by(entry)
+        else:
+            chosen |= {key.removeprefix("override /"): choice for key, choice in entry.items()}
+    return chosen
+
+
+def _read(group: str, name: str) -> tuple[DictConfig, list[Any]]:
+    text = (CONF / group / f"{name}.yaml").read_text(encoding="utf-8")
+    content: Any = OmegaConf.to_container(OmegaConf.create(text))
+    defaults = content.pop("defaults", ["_self_"])
+    if group and not text.startswith("# @package _global_"):
+        content = {group: content}
+    return OmegaConf.create(content), defaults
+
+
+def _lookup(key: Any, table: Mapping[Any, Any]) -> Any:
+    """For a value that depends on another setting."""
+    if key not in table:
+        raise UserError(f"it has values only for {list(table)}, not for {key}")
+    return table[key]
+
+
+OmegaConf.register_new_resolver("offline_dqn.lookup", _lookup)

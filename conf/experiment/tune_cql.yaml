@@ -1,0 +1,16 @@
+# @package _global_
+# One algorithm's share of cpu_benchmark's tuning: four settings, on a seed that is not reported.
+defaults:
+  - cpu_benchmark
+  - _self_
+
+hydra:
+  sweeper:
+    params:
+      seed: 100
+      dataset: pong-replay-v0,breakout-replay-v0
+      algo: cql
+      n_step: 3,10
+      algo.alpha: 0.3,1
+
+eval: {episodes: 10}
