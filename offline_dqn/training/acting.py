@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offline_dqn.agents.policy import Policy
 from offline_dqn.atari.emulator import Playable, Step
+
+Decide = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""As `Policy.decide`."""
+_REMEMBERED_STACKS = 2048
 
 
 class Move(NamedTuple):
@@ -22,7 +25,7 @@ class Move(NamedTuple):
 def play(
     emulators: Playable,
     stacks: np.ndarray,
-    policy: Policy | None,
+    decide: Decide | None,
     epsilon: Callable[[], float],
     generators: list[np.random.Generator],
     meanwhile: Callable[[], None] = lambda: None,
@@ -35,10 +38,10 @@ def play(
         chance, live = epsilon(), np.flatnonzero(emulators.live)
         actions, q_values = np.zeros(len(stacks), np.int64), np.full(len(stacks), np.nan)
         table = None
-        if policy is not None:
-            actions[live], table = policy.decide(stacks[live])
+        if decide is not None:
+            actions[live], table = decide(stacks[live])
         for lane in live:
-            if generators[lane].random() < chance or policy is None:
+            if generators[lane].random() < chance or decide is None:
                 actions[lane] = generators[lane].integers(emulators.num_actions)
         if table is not None:
             q_values[live] = table[np.arange(len(live)), actions[live]]
@@ -49,3 +52,22 @@ def play(
             outcome = emulators.receive()
         yield Move(stacks, actions, q_values, outcome)
         stacks = outcome.stacks
+
+
+def remembering(decide: Decide) -> Decide:
+    """For a fixed, deterministic policy: decide once for each stack.
+
+    A weak policy can face the same few screens for thousands of steps, as when it does not serve.
+    """
+    known: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
+
+    def decide_new(stacks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if len(known) > _REMEMBERED_STACKS:
+            known.clear()
+        keys = [stack.tobytes() for stack in stacks]
+        if new := [lane for lane, key in enumerate(keys) if key not in known]:
+            for lane, action, q_values in zip(new, *decide(stacks[new]), strict=True):
+                known[keys[lane]] = action, q_values
+        return np.array([known[key][0] for key in keys]), np.array([known[key][1] for key in keys])
+
+    return decide_new

@@ -170,7 +170,7 @@ class _Collection:
         moves = play(
             self._emulators,
             stacks,
-            self._policy,
+            self._policy.decide if self._policy else None,
             epsilon=lambda: agent.epsilon(recorder.steps) if agent else settings.epsilon,
             generators=[np.random.default_rng(seed) for seed in seeds],
             meanwhile=lambda: agent.learn(recorder.steps) if agent else None,

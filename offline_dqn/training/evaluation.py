@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from offline_dqn.agents.policy import Policy
+from offline_dqn.agents.registry import BUILT_IN
 from offline_dqn.atari.emulator import SingleEpisodes, evaluation_seeds
 from offline_dqn.atari.protocol import Protocol
 from offline_dqn.data.sampler import discounted_returns
-from offline_dqn.training.acting import play
+from offline_dqn.training.acting import play, remembering
 
 _EPISODES_AT_ONCE = 16
 _NEGLIGIBLE_DISCOUNT = 0.01
@@ -38,12 +39,15 @@ class Evaluator:
     def episodes(self, policy: Policy, count: int) -> Iterator[PlayedEpisode]:
         """Play episodes 0 to `count - 1`, yielding each as it ends."""
         all_seeds = evaluation_seeds(self._seed, count)
+        # A user's network may draw its actions at random.
+        ours = type(policy.algorithm) in BUILT_IN.values()
+        decide = remembering(policy.decide) if ours else policy.decide
         for first in range(0, count, _EPISODES_AT_ONCE):
             seeds = all_seeds[first : first + _EPISODES_AT_ONCE]
             generators = [np.random.default_rng(seed) for seed in seeds]
             stacks = self._emulators.reset(seeds)
             history = []
-            for move in play(self._emulators, stacks, policy, lambda: self._epsilon, generators):
+            for move in play(self._emulators, stacks, decide, lambda: self._epsilon, generators):
                 history.append(np.stack([move.outcome.rewards, move.q_values, move.actions]))
                 for lane in np.flatnonzero(move.outcome.game_over | move.outcome.time_limit):
                     rewards, q_values, actions = np.array([step[:, lane] for step in history]).T

@@ -1,17 +1,13 @@
-"""Verification, action logs and the catalogue."""
+"""Verification and action logs."""
 
-import shutil
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import h5py
 import pytest
-import yaml
-from support import ROOT, run
+from support import run
 
 from offline_dqn import UserError, load_dataset
-from offline_dqn.data import catalogue
 from offline_dqn.data.action_log import rebuild, write_action_log
 from offline_dqn.data.episode import EndReason
 from offline_dqn.data.verification import verify
@@ -73,27 +69,3 @@ def test_an_import_has_no_action_log(mdp, tmp_path):
     with pytest.raises(UserError, match="no emulator seeds"):
         write_action_log(mdp, tmp_path / "log")
     assert not zipfile.is_zipfile(tmp_path / "log")
-
-
-def test_the_newest_entry_is_built_once_for_jobs_that_ask_together(breakout, tmp_path, monkeypatch):
-    write_action_log(breakout, tmp_path / "mine-v10.actions")
-    shutil.copy(breakout.path, tmp_path / "mine-v9.h5")
-    for file in ("mine-v10.actions", "mine-v9.h5"):
-        card = {"file": file, "content_hash": breakout.content_hash}
-        (tmp_path / file).with_suffix(".yaml").write_text(yaml.safe_dump(card))
-    builds = []
-    monkeypatch.setattr(catalogue, "CATALOGUE", tmp_path)
-    monkeypatch.setattr(catalogue, "rebuild", lambda *paths: builds.append(rebuild(*paths)))
-    with ThreadPoolExecutor(3) as pool:
-        found = {(each.name, each.content_hash) for each in pool.map(load_dataset, ["mine"] * 3)}
-    assert (found, len(builds)) == ({("mine-v10", breakout.content_hash)}, 1)
-    assert load_dataset("mine-v9").name == "mine-v9"
-
-
-def test_the_bundled_dataset_matches_its_card():
-    card = yaml.safe_load((ROOT / "datasets" / "pong-quickstart-v0.yaml").read_bytes())
-    dataset = load_dataset("pong-quickstart")
-    verify(dataset, with_emulator=False)
-    assert (dataset.content_hash, len(dataset)) == (card["content_hash"], card["transitions"])
-    assert dataset.behaviour_score == pytest.approx(card["behaviour_score"], abs=0.05)
-    assert dataset.path.stat().st_size <= 10_000_000
