@@ -1,4 +1,4 @@
-"""Rewrites the docs' tables, between `<!-- NAME -->` and `<!-- end -->`, from `results/`."""
+"""Remakes the docs' figures, and their tables between `<!-- NAME -->` and `<!-- end -->`."""
 
 import json
 import re
@@ -8,10 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from offline_dqn.analysis.tables import markdown, with_spread
+from benchmarks import score_plots, score_tables
+from benchmarks.score_tables import table
+from offline_dqn.analysis.tables import with_spread
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 NAMES = {
     "quantile_cql": "200-quantile CQL, double",
     "cql": "scalar CQL",
@@ -33,10 +36,6 @@ NAMES = {
 
 def stored(name: str) -> Any:
     return json.loads((RESULTS / f"{name}.json").read_bytes())
-
-
-def table(rows: list[dict[str, Any]]) -> str:
-    return markdown(pd.DataFrame(rows).fillna("–"))
 
 
 def machine() -> str:
@@ -164,10 +163,8 @@ def _beside(row: dict[str, Any], digits: int = 1) -> str:
     return f"{ours:,.0f} / {theirs:,.0f} = {row['ratio']:.{digits}f}×"
 
 
-TABLES = {
-    each.__name__: each
-    for each in (machine, main_games, family, collection, scale, scores, ranking)
-}
+_OWN_TABLES = [machine, main_games, family, collection, scale, scores, ranking]
+TABLES = {each.__name__: each for each in _OWN_TABLES + score_tables.TABLES}
 
 
 def filled(page: str) -> str:
@@ -180,5 +177,6 @@ def filled(page: str) -> str:
 
 
 if __name__ == "__main__":
-    for path in (ROOT / "docs").glob("*.md"):
+    score_plots.draw_all(ROOT / "docs")
+    for path in PAGES:
         path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")

@@ -1,6 +1,6 @@
-"""Runs the experiments behind docs/results.md, and keeps their results in `runs/`.
+"""Runs an experiment, and keeps its results, without the policies, in `runs/`.
 
-python -m benchmarks.scores [EXPERIMENT ...]    # by default, all; it resumes
+python -m benchmarks.scores EXPERIMENT [key=value ...]    # it resumes
 """
 
 import shutil
@@ -11,15 +11,11 @@ from benchmarks.score_tables import RUNS
 from offline_dqn.cli.app import one_line_errors
 from offline_dqn.cli.sweep import train_command
 
-EXPERIMENTS = [
-    *("tune_dqn", "tune_bc", "tune_cql"),
-    *("cpu_benchmark", "pong_alpha", "pong_size", "pong_one_step", "pong_longer"),
-]
 
-
-def run_and_store(experiment: str) -> None:
+def run_and_store(experiment: str, *overrides: str) -> None:
     # One folder for all, so that a run that two experiments share is done once.
-    folders = train_command(["-m", f"experiment={experiment}", f"out={WORK / 'scores'}"])
+    words = [f"experiment={experiment}", f"out={WORK / 'scores'}", *overrides]
+    folders = train_command(["-m", *words])
     shutil.rmtree(RUNS / experiment, ignore_errors=True)
     for folder in folders:
         kept = RUNS / experiment / folder.path.name
@@ -29,6 +25,7 @@ def run_and_store(experiment: str) -> None:
 
 
 if __name__ == "__main__":
+    if not sys.argv[1:]:
+        sys.exit(__doc__)
     with one_line_errors():
-        for name in sys.argv[1:] or EXPERIMENTS:
-            run_and_store(name)
+        run_and_store(*sys.argv[1:])

@@ -1,11 +1,11 @@
 """`python -m offline_dqn.collect`: play a game and log every transition."""
 
 from offline_dqn.cli.app import run_command
+from offline_dqn.files import agent_path
 from offline_dqn.settings import CollectSettings
 
 
 def _collect(settings: CollectSettings) -> None:
-    from offline_dqn.agents.policy import agent_path
     from offline_dqn.training.collection import collect
 
     dataset = collect(settings)

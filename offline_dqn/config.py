@@ -33,7 +33,7 @@ def resolved(config: DictConfig) -> dict[str, Any]:
     try:
         return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
     except InterpolationResolutionError as error:
-        key, cause = error.full_key, str(error).splitlines()[0].rpartition("interpolation: ")[2]
+        key, cause = str(error.full_key), str(error).splitlines()[0].split("interpolation: ")[-1]
         raise UserError(f"{key} cannot be worked out ({cause}); add {key}=...") from None
 
 
@@ -76,7 +76,7 @@ def _chosen_by(experiment: str | None) -> dict[str, Any]:
     """What an experiment, or one that it extends, chooses with `override /GROUP: CHOICE`."""
     if not (CONF / "experiment" / f"{experiment}.yaml").is_file():
         return {}
-    chosen = {}
+    chosen: dict[str, Any] = {}
     for entry in _read("experiment", str(experiment))[1]:
         if isinstance(entry, str):
             chosen |= _chosen_by(entry)

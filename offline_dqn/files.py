@@ -26,6 +26,11 @@ def user_path(text: str | Path) -> Path:
     return Path(os.path.expanduser(text)).absolute()
 
 
+def agent_path(dataset: Path) -> Path:
+    """Where `collect` keeps the agent that played `dataset`."""
+    return dataset.with_name(dataset.name.removesuffix(".h5") + ".agent.pt")
+
+
 def cache_folder(name: str) -> Path:
     folder = Path(os.environ.get("OFFLINE_DQN_CACHE") or platformdirs.user_cache_dir("offline_dqn"))
     (folder / name).mkdir(parents=True, exist_ok=True)

@@ -9,8 +9,8 @@ from offline_dqn.config import compose, flattened
 
 def test_the_docs_tables_are_those_of_the_stored_results():
     check = """
-from benchmarks.docs import ROOT, filled
-for path in (ROOT / "docs").glob("*.md"):
+from benchmarks.docs import PAGES, filled
+for path in PAGES:
     page = path.read_text(encoding="utf-8")
     assert filled(page) == page, path
 """

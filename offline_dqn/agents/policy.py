@@ -14,7 +14,7 @@ from offline_dqn.agents.registry import BUILT_IN, algorithm_class
 from offline_dqn.atari.protocol import FRAME_SHAPE, STACK, Protocol
 from offline_dqn.data.cards import policy_path
 from offline_dqn.errors import UserError, blaming
-from offline_dqn.files import save_tensors
+from offline_dqn.files import agent_path, save_tensors
 from offline_dqn.runs import RunFolder
 from offline_dqn.settings import Architecture
 
@@ -74,11 +74,6 @@ class Policy:
             "weights": {name: tensor.cpu() for name, tensor in self.network.state_dict().items()},
         }
         save_tensors(path, content)
-
-
-def agent_path(dataset: Path) -> Path:
-    """Where `collect` keeps the agent that played `dataset`."""
-    return dataset.with_name(dataset.name.removesuffix(".h5") + ".agent.pt")
 
 
 def load_policy(

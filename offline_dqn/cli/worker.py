@@ -38,7 +38,8 @@ def supervise(job: Job, sweep_pid: int | None) -> None:
     assert child.stdin is not None
     try:
         order = [job.settings_json, str(job.folder), job.shares_process]
-        child.stdin.write(json.dumps(order).encode() + b"\n")
+        with suppress(BrokenPipeError):  # a child that is dead already is reported below
+            child.stdin.write(json.dumps(order).encode() + b"\n")
         while child.returncode is None and not (job.shares_process and folder.finished):
             if sweep_pid is not None and os.getppid() != sweep_pid:
                 os._exit(1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from offline_dqn.files import shipped, user_path
+from offline_dqn.files import agent_path, shipped, user_path
 
 CATALOGUE = shipped("datasets")
 Card = dict[str, Any]
@@ -30,5 +30,5 @@ def find_card(source: str | Path) -> Card | None:
 def policy_path(source: str | Path) -> Path:
     """The path itself or, where nothing is there, the agent of the catalogue entry so named."""
     path = user_path(source)
-    card = None if path.exists() else find_card(source)
+    card = None if path.exists() or agent_path(path).exists() else find_card(source)
     return CATALOGUE / card["agent"] if card else path

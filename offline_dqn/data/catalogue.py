@@ -68,11 +68,13 @@ def locate(source: str | Path) -> Path:
         return local[0]
     if staging_folder(path).exists():
         raise UserError(f"{source} is not finished; repeat its collect command to complete it")
-    siblings = [str(Path(source).with_name(each.name)) for each in path.parent.glob("*.h5")]
-    names = [name.rpartition("-v")[0] for name in cards.all_cards()] + siblings
+    names = [str(Path(source).with_name(each.name)) for each in path.parent.glob("*.h5")]
+    if str(source) == Path(source).stem:  # whoever gave a path did not mean the catalogue
+        names += [name.rpartition("-v")[0] for name in cards.all_cards()]
+    advice = f"did you mean {nearest(source, names)!r}?" if names else "collect or convert it first"
     raise UserError(
         f"unknown dataset {str(source)!r}: no such catalogue name, file or local Minari id; "
-        f"did you mean {nearest(source, names)!r}?"
+        + advice
     )
 
 

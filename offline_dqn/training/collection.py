@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from offline_dqn.agents.policy import agent_path, load_policy
+from offline_dqn.agents.policy import load_policy
 from offline_dqn.atari.emulator import Emulators, collection_seeds, emulator_identity
 from offline_dqn.data.catalogue import load_dataset
 from offline_dqn.data.dataset import Dataset
@@ -18,7 +18,7 @@ from offline_dqn.data.recorder import Recorder
 from offline_dqn.data.selection import Selection
 from offline_dqn.data.staging import Staging, saved_state, staging_folder
 from offline_dqn.errors import UserError
-from offline_dqn.files import refuse_overwrite, sole_writer
+from offline_dqn.files import agent_path, refuse_overwrite, sole_writer
 from offline_dqn.progress import every, progress_bar
 from offline_dqn.settings import CollectSettings
 from offline_dqn.system import usable_cores

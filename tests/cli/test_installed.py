@@ -52,6 +52,8 @@ def test_the_readmes_commands_work(installed, tmp_path):
     assert {"collect", "train", "report"} <= {command for command, _ in commands}
     for command, line in commands:
         tiny = TINY.get(command, [])
+        if "experiment=" in line:  # rebuilding its own datasets would take many minutes
+            tiny = [*tiny, "dataset=pong-quickstart"]
         keys = {word.partition("=")[0] for word in tiny}
         words = [
             word for word in shlex.split(line, comments=True) if word.partition("=")[0] not in keys

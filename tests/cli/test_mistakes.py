@@ -128,9 +128,6 @@ def test_every_config_composes_alike_with_and_without_hydra():
         for (recipe, algo), config in zip(pairs, list_jobs(command, sweep).configs, strict=True):
             assert compose(command, {"recipe": recipe, "algo": algo}) == config
             schema.check(config | {"game": "pong"})
-    for experiment in choices("experiment"):
-        [config] = list_jobs("train", [f"experiment={experiment}"]).configs
-        assert compose("train", {"experiment": experiment}) == config
 
 
 def test_recipes_give_way_to_explicit_keys_and_fast_differs_only_in_the_penalty():

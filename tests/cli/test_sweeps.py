@@ -71,6 +71,15 @@ def test_two_sweeps_at_once_do_each_run_once_and_a_third_skips_them(breakout, se
     assert outcomes(tmp_path) == serial
 
 
+def test_runs_that_share_a_process_give_the_serial_results(breakout, serial, tmp_path):
+    process = start("train", *sweep(breakout, tmp_path), "algo=dqn,cql", "hydra.launcher.n_jobs=1")
+    seen = set()
+    wait_for(lambda: seen.update(workers(tmp_path)) or process.poll() is not None)
+    assert (process.returncode, len(seen)) == (0, 1), process.communicate()
+    assert outcomes(tmp_path) == serial
+    wait_for(lambda: not workers(tmp_path), seconds=30)
+
+
 def test_submitit_gives_the_serial_results(breakout, serial, tmp_path):
     run(
         "train",

@@ -64,6 +64,8 @@ def test_a_catalogue_name_never_hides_a_users_dataset_or_policy(
     assert load_policy("pong-quickstart").protocol.game == "pong"
     shutil.copytree(trained.folder, "pong-quickstart")
     assert load_policy("pong-quickstart").weights_sha256 == trained.policy.weights_sha256
+    trained.policy.save(tmp_path / "qbert-replay.agent.pt")
+    assert load_policy("qbert-replay").weights_sha256 == trained.policy.weights_sha256
     assert load_dataset("pong-quickstart").name == "pong-quickstart-v0"
 
     shutil.copy(breakout.path, "pong-replay")
@@ -75,6 +77,13 @@ def test_a_catalogue_name_never_hides_a_users_dataset_or_policy(
         with pytest.raises(UserError, match="both a catalogue name and your"):
             load_dataset(name)
     assert load_dataset("./pong-replay").content_hash == breakout.content_hash
+
+
+def test_a_mistyped_name_gets_a_name_and_a_missing_path_does_not(tmp_path):
+    with pytest.raises(UserError, match="did you mean 'qbert-final'"):
+        load_dataset("qbert-finl")
+    with pytest.raises(UserError, match="collect or convert it first"):
+        load_dataset(tmp_path / "pong.h5")
 
 
 def test_a_catalogue_agent_logs_new_data(tmp_path):

@@ -1,0 +1,77 @@
+"""The shipped experiments, and the stored runs that the docs say came from them."""
+
+import itertools
+import json
+
+import pytest
+import yaml
+from omegaconf import OmegaConf
+from support import ROOT
+
+from offline_dqn import UserError, load_results
+from offline_dqn.cli.app import list_jobs
+from offline_dqn.config import CONF, compose, flattened
+from offline_dqn.data.cards import find_card
+from offline_dqn.settings import TrainSettings
+
+STORED_RUNS = ROOT / "benchmarks" / "runs"
+
+
+@pytest.mark.parametrize("experiment", sorted(p.stem for p in CONF.glob("experiment/*.yaml")))
+def test_an_experiment_composes_alike_with_and_without_hydra(experiment):
+    one = {"seed": 0, "dataset": "a.h5", "game": "pong", "subset.fraction": 0.1, "algo": "cql"}
+    one |= {"experiment": experiment, "n_step": 2, "optimizer.lr": 0.5, "algo.alpha": 2}
+    [config] = list_jobs("train", [f"{key}={value}" for key, value in one.items()]).configs
+    assert compose("train", one) == config
+    TrainSettings.check(config)
+
+
+@pytest.mark.parametrize("experiment", sorted(path.name for path in STORED_RUNS.iterdir()))
+def test_stored_runs_have_their_experiments_settings(experiment):
+    """Each stored dataset has every run of its part of the grid, and no other."""
+    plans = [json.loads(p.read_bytes()) for p in (STORED_RUNS / experiment).glob("*/run.json")]
+    datasets = {plan["dataset"] for plan in plans}
+    grid = [point for point in grid_of(experiment) if point["dataset"] in datasets]
+    assert len(plans) == len(grid) > 0
+    for point in grid:
+        wanted = flattened(compose("train", {"experiment": experiment} | point))
+        [_] = [
+            plan
+            for plan in plans
+            if plan["dataset_hash"] == find_card(point["dataset"])["content_hash"]
+            and all(wanted[key] == value for key, value in flattened(plan["settings"]).items())
+        ]
+
+
+def grid_of(experiment):
+    params = {}
+    for name in ("cpu_benchmark", experiment):
+        content = yaml.safe_load((CONF / "experiment" / f"{name}.yaml").read_bytes())
+        params |= content["hydra"]["sweeper"]["params"]
+    values = [OmegaConf.create(f"[{choices}]") for choices in params.values()]
+    return [dict(zip(params, each, strict=True)) for each in itertools.product(*values)]
+
+
+def test_the_benchmark_pins_what_its_tuning_chose_with_equal_budgets():
+    for algo in ("dqn", "bc", "cql"):
+        tuning = load_results(STORED_RUNS / f"tune_{algo}")
+        means = tuning.runs.groupby("label").normalized_score.mean()
+        assert (len(means), len(tuning.runs), set(tuning.runs.seed)) == (4, 8, {100})
+        best = tuning.settings[tuning.runs.label == means.idxmax()].iloc[0]
+        pinned = flattened(compose("train", {"experiment": "cpu_benchmark", "algo": algo}))
+        for key in {"n_step", "optimizer.lr", "algo.alpha"} & pinned.keys():
+            assert pinned[key] == best[key]
+
+
+def test_the_papers_grid_ties_alpha_to_the_share_of_data():
+    jobs = list_jobs("train", ["experiment=cql_paper", "seed=0", "game=qbert"]).configs
+    assert [(job["subset"]["fraction"], *job["algo"].values()) for job in jobs] == [
+        *[(0.01, "qrdqn"), (0.01, "rem"), (0.01, "cql", 4)],
+        *[(0.1, "qrdqn"), (0.1, "rem"), (0.1, "cql", 1)],
+    ]
+    shared = {(job["dataset"], job["network"], job["optimizer"]["lr"]) for job in jobs}
+    assert shared == {("data/paper/qbert.h5", "nature", 5e-5)}
+    other = {"experiment": "cql_paper", "game": "pong", "subset.fraction": 0.5}
+    with pytest.raises(UserError, match=r"not for 0\.5\); add algo\.alpha="):
+        compose("train", other)
+    assert compose("train", other | {"algo.alpha": 2})["algo"]["alpha"] == 2
