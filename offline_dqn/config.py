@@ -28,9 +28,9 @@ def compose(command: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def resolved(config: DictConfig) -> dict[str, Any]:
-    for key in sorted(OmegaConf.missing_keys(config)):
-        raise UserError(f"{key} is required: add {key}=...")
     try:
+        for key in sorted(OmegaConf.missing_keys(config)):
+            raise UserError(f"{key} is required: add {key}=...")
         return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
     except InterpolationResolutionError as error:
         key, cause = str(error.full_key), str(error).splitlines()[0].split("interpolation: ")[-1]
