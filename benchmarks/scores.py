@@ -1,6 +1,6 @@
-"""Runs an experiment, and keeps its results, without the policies, in `runs/`.
+"""Runs a whole experiment, and keeps its results, without the policies, in `runs/`.
 
-python -m benchmarks.scores EXPERIMENT [key=value ...]    # it resumes
+python -m benchmarks.scores EXPERIMENT ...    # it resumes
 """
 
 import shutil
@@ -12,10 +12,9 @@ from offline_dqn.cli.app import one_line_errors
 from offline_dqn.cli.sweep import train_command
 
 
-def run_and_store(experiment: str, *overrides: str) -> None:
+def run_and_store(experiment: str) -> None:
     # One folder for all, so that a run that two experiments share is done once.
-    words = [f"experiment={experiment}", f"out={WORK / 'scores'}", *overrides]
-    folders = train_command(["-m", *words])
+    folders = train_command(["-m", f"experiment={experiment}", f"out={WORK / 'scores'}"])
     shutil.rmtree(RUNS / experiment, ignore_errors=True)
     for folder in folders:
         kept = RUNS / experiment / folder.path.name
@@ -25,7 +24,8 @@ def run_and_store(experiment: str, *overrides: str) -> None:
 
 
 if __name__ == "__main__":
-    if not sys.argv[1:]:
+    if not sys.argv[1:] or any("=" in word for word in sys.argv[1:]):
         sys.exit(__doc__)
     with one_line_errors():
-        run_and_store(*sys.argv[1:])
+        for name in sys.argv[1:]:
+            run_and_store(name)
