@@ -8,7 +8,7 @@ import sys
 
 from benchmarks.environments import WORK
 from benchmarks.score_tables import RUNS
-from offline_dqn.cli.app import one_line_errors
+from offline_dqn.cli.app import as_command
 from offline_dqn.cli.sweep import train_command
 
 
@@ -26,6 +26,6 @@ def run_and_store(experiment: str) -> None:
 if __name__ == "__main__":
     if not sys.argv[1:] or any("=" in word for word in sys.argv[1:]):
         sys.exit(__doc__)
-    with one_line_errors():
+    with as_command():
         for name in sys.argv[1:]:
             run_and_store(name)

@@ -2,9 +2,9 @@
 
 import sys
 
-from offline_dqn.cli.app import one_line_errors
+from offline_dqn.cli.app import as_command
 from offline_dqn.cli.sweep import train_command
 
 if __name__ == "__main__":
-    with one_line_errors():
+    with as_command():
         train_command(sys.argv[1:])

@@ -13,10 +13,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.plugins.sweeper import Sweeper
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
@@ -24,6 +26,7 @@ from offline_dqn.cli.arguments import is_multirun, quote, quote_paths
 from offline_dqn.config import CONF, dotted_keys, resolved
 from offline_dqn.errors import UserError, unknown
 from offline_dqn.schema import Checked
+from offline_dqn.system import collect_garbage_rarely
 
 Settings = TypeVar("Settings", bound=Checked)
 
@@ -35,7 +38,9 @@ class Jobs(NamedTuple):
 
 
 @contextmanager
-def one_line_errors() -> Iterator[None]:
+def as_command() -> Iterator[None]:
+    """Set this process up as one of our commands, whose mistakes end it with one line."""
+    collect_garbage_rarely()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
@@ -47,7 +52,7 @@ def one_line_errors() -> Iterator[None]:
 
 
 def run_command(command: str, schema: type[Settings], job: Callable[[Settings], None]) -> None:
-    with one_line_errors():
+    with as_command():
         argv = sys.argv[1:]
         jobs = list_jobs(command, argv)
         settings = [schema.check(config) for config in jobs.configs]
@@ -98,7 +103,9 @@ def _run_hydra(command: str, argv: list[str], task: Callable[[DictConfig], None]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises instead of printing and exiting
     original, sys.argv = sys.argv, [sys.argv[0], *quote_paths(argv)]
     try:
-        hydra.main(str(CONF), command, version_base="1.3")(task)()
+        # Listing the jobs composes each of them; Hydra's own check would do so twice more.
+        with patch.object(Sweeper, "validate_batch_is_legal"):
+            hydra.main(str(CONF), command, version_base="1.3")(task)()
     except (HydraException, OmegaConfBaseException) as error:
         raise _explained(error, command, argv) from None
     finally:

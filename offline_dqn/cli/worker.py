@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from offline_dqn.errors import UserError
 from offline_dqn.runs import RunFolder
+from offline_dqn.system import collect_garbage_rarely
 
 
 class Job(NamedTuple):
@@ -70,6 +71,7 @@ def _take_orders(orders: SimpleQueue[bytes]) -> None:
 
 def _serve(number: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us through the supervisor
+    collect_garbage_rarely()
     orders: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_take_orders, args=[orders], daemon=True).start()
     goes_on = True

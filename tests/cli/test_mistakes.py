@@ -10,7 +10,7 @@ import torch
 from support import run
 
 from offline_dqn.atari.games import game_id
-from offline_dqn.cli.app import list_jobs, one_line_errors
+from offline_dqn.cli.app import as_command, list_jobs
 from offline_dqn.cli.sweep import train_command
 from offline_dqn.config import CONF, compose
 from offline_dqn.settings import CollectSettings, TrainSettings
@@ -61,7 +61,7 @@ def in_a_new_folder(tmp_path, monkeypatch):
 )
 def test_a_mistake_gets_one_line_with_the_fix(words, advice, tmp_path):
     command, *argv = words.split()
-    with pytest.raises(SystemExit) as stop, one_line_errors():
+    with pytest.raises(SystemExit) as stop, as_command():
         if command == "train":
             train_command(argv)
         else:
