@@ -21,10 +21,10 @@ def find_card(source: str | Path) -> Card | None:
     """The card of this name, or of its newest version. A `Path` is never a name."""
     if not isinstance(source, str):
         return None
-    cards = all_cards()
-    versions = [name for name in cards if re.fullmatch(rf"{re.escape(source)}(-v\d+)?", name)]
-    newest = max(versions, key=lambda name: int(name.rpartition("-v")[2]), default=None)
-    return cards[newest] if newest else None
+    pattern = re.compile(rf"{re.escape(source)}(-v\d+)?")
+    versions = [path for path in CATALOGUE.glob("*.yaml") if pattern.fullmatch(path.stem)]
+    newest = max(versions, key=lambda path: int(path.stem.rpartition("-v")[2]), default=None)
+    return yaml.safe_load(newest.read_bytes()) if newest else None
 
 
 def policy_path(source: str | Path) -> Path:
