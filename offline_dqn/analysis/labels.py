@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from offline_dqn.analysis.reading import Record
 from offline_dqn.files import json_sha256
@@ -18,25 +18,33 @@ def configuration(record: Record) -> dict[str, Any]:
     return own | {"code": json_sha256(record.plan["code"])[:6]}
 
 
-def subset_name(record: Record) -> str:
+class Part(NamedTuple):
+    """How much of its dataset a run had, and how that was picked."""
+
+    fraction: float = 1.0
+    pick: str = ""
+    seed: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.pick} {100 * self.fraction:g}%{self.seed}" if self.pick else ""
+
+
+def part(record: Record) -> Part:
     fraction, pick, seed = (record.settings[key] for key in _DATA_KEYS)
     if fraction == 1 or _subset_is_method(record):
-        return ""
-    return f"{pick} {100 * fraction:g}%" + (f" seed {seed}" if seed and pick == "spread" else "")
+        return Part()
+    return Part(fraction, pick, f" seed {seed}" if seed and pick == "spread" else "")
 
 
-def dataset_labels(records: list[Record]) -> list[str]:
+def whole_dataset_labels(records: list[Record]) -> list[str]:
     """One name for each content hash, with part of the hash where two contents share a name."""
     names: dict[str, str] = {}
     for record in records:
         names.setdefault(record.plan["dataset_hash"], record.plan["dataset"])
     uses = Counter(names.values())
     unique = {key: name if uses[name] == 1 else f"{name} #{key[:6]}" for key, name in names.items()}
-    return [
-        unique[record.plan["dataset_hash"]]
-        + (f" ({part})" if (part := subset_name(record)) else "")
-        for record in records
-    ]
+    return [unique[record.plan["dataset_hash"]] for record in records]
 
 
 def configuration_labels(configurations: list[dict[str, Any]]) -> list[str]:

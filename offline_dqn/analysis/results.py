@@ -99,7 +99,9 @@ def load_results(
         raise UserError(found[0].note)
     configurations = [labels.configuration(record) for record in records]
     table = pd.DataFrame(map(_row, records))
-    table.insert(0, "dataset", labels.dataset_labels(records))
+    wholes, parts = labels.whole_dataset_labels(records), list(map(labels.part, records))
+    suffixes = [part.name and f" ({part.name})" for part in parts]
+    table.insert(0, "dataset", pd.Series(wholes) + suffixes)
     table.insert(3, "label", labels.configuration_labels(configurations))
     scores = [
         "score",
@@ -111,6 +113,9 @@ def load_results(
     table[scores] = table[scores].astype(float)
     table["configuration"] = table.label
     table["reported"] = table.score.notna()
+    table["whole_dataset"] = wholes
+    table["subset_fraction"] = [part.fraction for part in parts]
+    table["subset_pick"] = [part.pick + part.seed for part in parts]
     settings = pd.DataFrame(configurations, dtype=object)
     table, chosen = tuning.choose(table, settings, tuning_seeds)
     for name in (method, baseline):
@@ -132,7 +137,7 @@ def _row(record: Record) -> dict[str, Any]:
         "best_checkpoint_score": None if metrics is None or score is None else metrics.score.max(),
         "status": record.status,
         "note": record.note,
-        **plan["subset" if labels.subset_name(record) else "whole"],
+        **plan["subset" if labels.part(record).name else "whole"],
         "online_score": plan.get("online_score"),
         "data_kind": plan.get("data_kind"),
         "group": _group(record),
@@ -154,7 +159,7 @@ def _group(record: Record) -> str:
         for key, value in record.plan["protocol"].items()
         if key != "game" and value != Protocol.model_fields[key].default
     ]
-    return ", ".join(filter(None, [kind, labels.subset_name(record), *unusual]))
+    return ", ".join(filter(None, [kind, labels.part(record).name, *unusual]))
 
 
 def _stacked(tables: dict[Any, pd.DataFrame]) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Choosing settings on some seeds to report on others, and how much the choice matters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -51,8 +52,8 @@ def choose(
 
 
 def sensitivity(runs: pd.DataFrame, settings: pd.DataFrame) -> pd.DataFrame:
-    rows = []
     scored = runs[runs.score.notna()]
+    rows = list(_by_amount_of_data(scored))
     for (dataset, algo), family in scored.groupby(["dataset", "algo"]):
         if family.configuration.nunique() == 1:
             continue
@@ -70,6 +71,17 @@ def sensitivity(runs: pd.DataFrame, settings: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns, dtype=object).astype(
         dict.fromkeys(columns[4:], float)
     )
+
+
+def _by_amount_of_data(runs: pd.DataFrame) -> Iterator[list[Any]]:
+    """One line for each way of picking a subset. The whole dataset ends them all."""
+    for (dataset, configuration), family in runs.groupby(["whole_dataset", "configuration"]):
+        for pick in sorted(set(family.subset_pick) - {""}):
+            line = family[family.subset_pick.isin([pick, ""])]
+            scores = line.groupby("subset_fraction").score.agg(["mean", "std", "size"])
+            if len(scores) > 1:
+                for point in scores.itertuples():
+                    yield ["subset.fraction", f"{dataset} ({pick})", configuration, *point]
 
 
 def expected_best(runs: pd.DataFrame) -> pd.DataFrame:

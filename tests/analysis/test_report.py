@@ -142,6 +142,26 @@ def test_settings_are_chosen_on_tuning_seeds_and_reported_on_the_others(add, tmp
     assert {path.read_bytes()[:4] for path in (tmp_path / "out" / "figures").iterdir()} == {b"%PDF"}
 
 
+def test_a_sweep_over_the_amount_of_data_gets_a_line_for_each_way_of_picking(add, tmp_path):
+    def subset(fraction, pick):
+        return {"subset": {"fraction": fraction, "pick": pick, "seed": 0}}
+
+    add("cql", [10, 12])
+    add("cql", [1, 3], settings=subset(0.1, "spread"))
+    add("cql", [-20], settings=subset(0.1, "first"))
+    add("dqn", [5], settings=subset(0.1, "spread"))
+    add("cql", [7], settings=subset(0.5, "spread"), dataset="other")
+    results = load_results(tmp_path / "runs")
+    assert results.sensitivity[["dataset", "label", "value", "score", "seeds"]].values.tolist() == [
+        ["data (first)", "cql", 0.1, -20, 1],
+        ["data (first)", "cql", 1, 11, 2],
+        ["data (spread)", "cql", 0.1, 2, 2],
+        ["data (spread)", "cql", 1, 11, 2],
+    ]
+    write_report(results, tmp_path / "out", "svg")
+    assert list((tmp_path / "out" / "figures").glob("*-sensitivity-subset.fraction.svg"))
+
+
 def test_failed_unfinished_unreadable_and_missing_runs_are_shown(add, tmp_path):
     _, failed, _, broken = add("cql", [1, None, None, 2])
     add("dqn", [0, 0])
