@@ -24,5 +24,6 @@ lint: setup
 bench: setup
 	$(VENV_PYTHON) -m benchmarks.cpu
 	$(VENV_PYTHON) -m benchmarks.scale
+	$(VENV_PYTHON) -m benchmarks.commands
 	$(VENV_PYTHON) -m benchmarks.agreement
 	$(VENV_PYTHON) -m benchmarks.docs

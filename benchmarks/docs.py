@@ -127,6 +127,16 @@ def scale() -> str:
     )
 
 
+def commands() -> str:
+    return table(
+        [
+            {"what": what}
+            | {size: f"{case['input']}: {case['seconds']:.1f} s" for size, case in sizes.items()}
+            for what, sizes in stored("commands")["rows"].items()
+        ]
+    )
+
+
 def scores() -> str:
     runs = pd.read_csv(RESULTS / "algorithms.csv")
     return table(
@@ -163,7 +173,7 @@ def _beside(row: dict[str, Any], digits: int = 1) -> str:
     return f"{ours:,.0f} / {theirs:,.0f} = {row['ratio']:.{digits}f}×"
 
 
-_OWN_TABLES = [machine, main_games, family, collection, scale, scores, ranking]
+_OWN_TABLES = [machine, main_games, family, collection, scale, commands, scores, ranking]
 TABLES = {each.__name__: each for each in _OWN_TABLES + score_tables.TABLES}
 
 

@@ -34,9 +34,13 @@ class Cost(NamedTuple):
 
 def command(name: str, *words: object) -> Cost:
     """Run one of our commands as a user would."""
+    return python("-m", f"offline_dqn.{name}", *words)
+
+
+def python(*words: object) -> Cost:
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
-        line = [sys.executable, "-m", f"offline_dqn.{name}", *map(str, words)]
+        line = [sys.executable, *map(str, words)]
         process = subprocess.Popen(line, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - started, status

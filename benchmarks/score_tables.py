@@ -1,5 +1,6 @@
 """The tables of docs/results.md and docs/datasets.md, from `runs/` and the catalogue's cards."""
 
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -42,8 +43,13 @@ def table(rows: list[dict[str, Any]]) -> str:
     return tables.markdown(pd.DataFrame(rows).fillna("–"))
 
 
-def over_seeds(runs: pd.DataFrame) -> str:
-    return with_spread(runs.score.mean(), runs.score.std(), _digits(runs.game.iloc[0]))
+def by_algorithm(runs: pd.DataFrame, algos: Iterable[str] = ALGORITHMS) -> dict[str, str | None]:
+    digits = _digits(runs.game.iloc[0])
+    cells = {
+        algo: with_spread(scores.mean(), scores.std(), digits)
+        for algo, scores in runs.groupby("algo").score
+    }
+    return {ALGORITHMS[algo]: cells.get(algo) for algo in algos}
 
 
 def catalogue() -> str:
@@ -72,20 +78,23 @@ def benchmark() -> str:
                 "the data": number(runs.behaviour_score.iloc[0], digits),
                 "the final agent": number(card["agent_score"], digits),
             }
-            | {name: over_seeds(runs[runs.algo == algo]) for algo, name in ALGORITHMS.items()}
+            | by_algorithm(runs)
         )
     return table(rows)
 
 
 def verdicts() -> str:
+    runs = runs_of("cpu_benchmark")
+    scopes = {dataset: _digits(own.game.iloc[0]) for dataset, own in in_order(runs)}
+    scopes |= {f"{group} ({len(GAMES)} datasets)": 3 for group in sorted(set(runs.group))}
     rows = []
-    for dataset, runs in in_order(runs_of("cpu_benchmark")):
-        row = {"dataset": dataset}
+    for scope, digits in scopes.items():
+        row = {"data": scope}
         for baseline in ("dqn", "bc"):
-            found = results("cpu_benchmark", baseline).comparisons.set_index("scope").loc[dataset]
+            found = results("cpu_benchmark", baseline).comparisons.set_index("scope").loc[scope]
             interval = found[["difference", "difference_low", "difference_high"]]
             row[f"CQL less {ALGORITHMS[baseline]}"] = (
-                f"{with_interval(*interval, _digits(runs.game.iloc[0]))}: {found.verdict}"
+                f"{with_interval(*interval, digits)}: {found.verdict}"
             )
         rows.append(row)
     return table(rows)
@@ -97,30 +106,71 @@ def aggregates() -> str:
     return tables.markdown(found[["data", "algorithm", "IQM", "mean", "optimality gap"]])
 
 
-def tuned(algo: str) -> pd.DataFrame:
+def beside_the_benchmark(experiment: str) -> pd.DataFrame:
+    """Its runs, and cpu_benchmark's with the same dataset, algorithm and seed."""
+    runs = runs_of(experiment)
+    return pd.concat([runs_of("cpu_benchmark").merge(runs[["dataset", "algo", "seed"]]), runs])
+
+
+def pong_sweeps() -> dict[str, pd.DataFrame]:
+    """The runs for each swept key."""
+    return {
+        "algo.alpha": runs_of("pong_alpha"),
+        "subset.fraction": runs_of("pong_size").rename(
+            columns={"subset_fraction": "subset.fraction"}
+        ),
+        "n_step": beside_the_benchmark("pong_one_step"),
+    }
+
+
+def sweeps() -> str:
+    return table(
+        [
+            {"setting": f"{key}={value:g}"} | by_algorithm(own)
+            for key, runs in pong_sweeps().items()
+            for value, own in runs.groupby(key)
+        ]
+    )
+
+
+def longer() -> str:
+    return table(
+        [
+            {"dataset": dataset, "updates": f"{updates:,}"} | by_algorithm(own, ("bc", "cql"))
+            for experiment in ("pong_longer", "breakout_longer")
+            for dataset, runs in in_order(beside_the_benchmark(experiment))
+            for updates, own in runs.groupby("updates")
+        ]
+    )
+
+
+def tuned(experiment: str) -> pd.DataFrame:
     """Each setting that was tried, with its scores; the best comes first."""
-    runs = runs_of(f"tune_{algo}")
-    keys = [key for key in results(f"tune_{algo}").settings if runs[key].nunique() > 1]
+    runs = runs_of(experiment)
+    keys = [key for key in results(experiment).settings if runs[key].nunique() > 1]
     scores = runs.pivot(index=keys, columns="game", values="score")
     scores["normalised"] = runs.groupby(keys).normalized_score.mean()
     return scores.sort_values("normalised", ascending=False)
 
 
-def tuning() -> str:
+def tuning(prefix: str = "tune", algos: Iterable[str] = ALGORITHMS) -> str:
     rows = []
-    for algo, name in ALGORITHMS.items():
-        tried = tuned(algo)
+    for algo in algos:
+        tried = tuned(f"{prefix}_{algo}")
         for row in tried.reset_index().to_dict("records"):
             rows.append(
                 {
-                    "algorithm": name,
+                    "algorithm": ALGORITHMS[algo],
                     "setting": " ".join(f"{key}={shown(row[key])}" for key in tried.index.names),
-                    "Pong": number(row["pong"]),
-                    "Breakout": number(row["breakout"]),
+                    **{game.title(): number(row[game]) for game in GAMES if game in row},
                     "mean, human-normalised": number(row["normalised"], 2),
                 }
             )
     return table(rows)
+
+
+def longer_tuning() -> str:
+    return tuning("tune_longer", ("bc", "cql"))
 
 
 def published() -> str:
@@ -141,3 +191,4 @@ def _digits(game: str) -> int:
 
 
 TABLES = [catalogue, benchmark, verdicts, aggregates, tuning, published]
+TABLES += [sweeps, longer, longer_tuning]

@@ -28,10 +28,9 @@ def test_an_experiment_composes_alike_with_and_without_hydra(experiment):
 
 @pytest.mark.parametrize("experiment", sorted(path.name for path in STORED_RUNS.iterdir()))
 def test_stored_runs_have_their_experiments_settings(experiment):
-    """Each stored dataset has every run of its part of the grid, and no other."""
+    """Every run of its grid is there, and no other."""
     plans = [json.loads(p.read_bytes()) for p in (STORED_RUNS / experiment).glob("*/run.json")]
-    datasets = {plan["dataset"] for plan in plans}
-    grid = [point for point in grid_of(experiment) if point["dataset"] in datasets]
+    grid = grid_of(experiment)
     assert len(plans) == len(grid) > 0
     for point in grid:
         wanted = flattened(compose("train", {"experiment": experiment} | point))
@@ -52,13 +51,19 @@ def grid_of(experiment):
     return [dict(zip(params, each, strict=True)) for each in itertools.product(*values)]
 
 
-def test_the_benchmark_pins_what_its_tuning_chose_with_equal_budgets():
-    for algo in ("dqn", "bc", "cql"):
-        tuning = load_results(STORED_RUNS / f"tune_{algo}")
+@pytest.mark.parametrize(
+    ("experiment", "prefix", "settings", "runs"),
+    [("cpu_benchmark", "tune", 4, 8), ("pong_longer", "tune_longer", 2, 2)],
+)
+def test_an_experiment_pins_what_its_tuning_chose_with_equal_budgets(
+    experiment, prefix, settings, runs
+):
+    for algo in {point["algo"] for point in grid_of(experiment)}:
+        tuning = load_results(STORED_RUNS / f"{prefix}_{algo}")
         means = tuning.runs.groupby("label").normalized_score.mean()
-        assert (len(means), len(tuning.runs), set(tuning.runs.seed)) == (4, 8, {100})
+        assert (len(means), len(tuning.runs), set(tuning.runs.seed)) == (settings, runs, {100})
         best = tuning.settings[tuning.runs.label == means.idxmax()].iloc[0]
-        pinned = flattened(compose("train", {"experiment": "cpu_benchmark", "algo": algo}))
+        pinned = flattened(compose("train", {"experiment": experiment, "algo": algo}))
         for key in {"n_step", "optimizer.lr", "algo.alpha"} & pinned.keys():
             assert pinned[key] == best[key]
 

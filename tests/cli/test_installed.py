@@ -59,4 +59,5 @@ def test_the_readmes_commands_work(installed, tmp_path):
             word for word in shlex.split(line, comments=True) if word.partition("=")[0] not in keys
         ]
         run(command, *words, *tiny, env=installed, cwd=tmp_path)
-    assert (tmp_path / "report" / "report.html").exists()
+    for folder, runs in (("report", 3), ("report/mine", 2)):
+        assert len(pd.read_csv(tmp_path / folder / "results.csv")) == runs
