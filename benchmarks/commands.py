@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.environments import WORK
 from benchmarks.measuring import Cost, command, python, store
@@ -13,6 +14,23 @@ from offline_dqn import load_dataset
 
 Timings = Iterator[tuple[str, str, Cost]]
 """What was timed, the size of its input, and its cost. Each step may use an earlier one's files."""
+
+
+class Size(NamedTuple):
+    steps: int
+    online_steps: int
+    dataset: str
+    updates: int
+    sweep_runs: int
+    reported_runs: Path
+    episodes: int
+    network: str
+
+
+SIZES = {
+    "small": Size(1_000, 1_000, "data.h5", 10, 2, Path("sweep"), 1, "small"),
+    "large": Size(100_000, 20_000, "million.h5", 2_000, 40, RUNS / "cpu_benchmark", 30, "impala"),
+}
 
 
 def run(line: str) -> Cost:
@@ -76,36 +94,26 @@ def using_a_policy(episodes: int, network: str) -> Timings:
     yield "export", f"network={network}", run("export policy=policy out=policy.onnx")
 
 
-def small() -> Timings:
-    yield from playing(1_000)
-    yield from learning_online(1_000)
-    yield from reading("data.h5")
-    yield from learning("data.h5", 10)
-    yield from sweeping(2)
-    yield from reporting(Path("sweep"))
-    yield from using_a_policy(1, "small")
-
-
-def large() -> Timings:
-    yield from playing(100_000)
-    yield from learning_online(20_000)
-    yield from reading("million.h5")
-    yield from learning("million.h5", 2_000)
-    yield from sweeping(40)
-    yield from reporting(RUNS / "cpu_benchmark")
-    yield from using_a_policy(30, "impala")
+def timings(size: Size) -> Timings:
+    yield from playing(size.steps)
+    yield from learning_online(size.online_steps)
+    yield from reading(size.dataset)
+    yield from learning(size.dataset, size.updates)
+    yield from sweeping(size.sweep_runs)
+    yield from reporting(size.reported_runs)
+    yield from using_a_policy(size.episodes, size.network)
 
 
 if __name__ == "__main__":
     million = load_dataset("qbert-replay").path
     rows: dict[str, dict] = {}
     WORK.mkdir(exist_ok=True)
-    for timings in (small, large):
+    for name in SIZES:
         with tempfile.TemporaryDirectory(dir=WORK) as folder, chdir(folder):
             os.environ["OFFLINE_DQN_CACHE"] = f"{folder}/cache"
             Path("million.h5").symlink_to(million)
-            for what, size, cost in timings():
+            for what, size, cost in timings(SIZES[name]):
                 print(f"{what}, {size}: {cost.seconds:.1f} s", flush=True)
                 own = rows.setdefault(what, {})
-                own[timings.__name__] = {"input": size, "seconds": round(cost.seconds, 2)}
+                own[name] = {"input": size, "seconds": round(cost.seconds, 2)}
     store("commands", {"rows": rows})
