@@ -19,8 +19,8 @@ from offline_dqn import load_dataset
 from offline_dqn.agents.registry import build_algorithm
 from offline_dqn.agents.target import Target
 from offline_dqn.analysis import statistics
-from offline_dqn.config import compose
-from offline_dqn.settings import TrainSettings
+from offline_dqn.cli.config import compose
+from offline_dqn.runs.settings import TrainSettings
 
 PEERS = Path(__file__).parent / "peers"
 PAIRS = {

@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.environments import peer_python
 from benchmarks.measuring import GAMES, SAME_MATHS, collect, played, spread, store, train
 from benchmarks.peer import Peer
-from offline_dqn.atari.emulator import Emulators
-from offline_dqn.atari.protocol import Protocol
+from offline_dqn.envs.emulator import Emulators
+from offline_dqn.envs.protocol import Protocol
 from offline_dqn.files import shipped
 from offline_dqn.system import usable_cores
 

@@ -15,7 +15,7 @@ from benchmarks.environments import WORK
 from benchmarks.measuring import GAMES, collect, played, store
 from offline_dqn import load_dataset
 from offline_dqn.data.memory_cache import load_memory
-from offline_dqn.data.writer import write_dataset
+from offline_dqn.storage.writer import write_dataset
 
 MILLION = 1_000_000
 _HOLD_IN_MEMORY = """

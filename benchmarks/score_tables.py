@@ -12,8 +12,8 @@ from offline_dqn.analysis import tables
 from offline_dqn.analysis.labels import shown
 from offline_dqn.analysis.results import Results
 from offline_dqn.analysis.tables import number, with_interval, with_spread
-from offline_dqn.atari.games import normalized_score
-from offline_dqn.data.cards import CATALOGUE, all_cards
+from offline_dqn.envs.games import normalized_score
+from offline_dqn.storage.cards import CATALOGUE, all_cards
 
 RUNS = Path(__file__).parent / "runs"
 ALGORITHMS = {"dqn": "offline DQN", "bc": "BC", "cql": "CQL"}

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from offline_dqn.agents.policy import load_policy
     from offline_dqn.analysis.results import load_results
-    from offline_dqn.atari.gymnasium_env import make_env
-    from offline_dqn.data.catalogue import load_dataset
+    from offline_dqn.data.loading import load_dataset
+    from offline_dqn.envs.gymnasium_env import make_env
     from offline_dqn.errors import UserError
     from offline_dqn.fitting import fit
 
 _MODULES = {
     "UserError": "errors",
     "fit": "fitting",
-    "load_dataset": "data.catalogue",
+    "load_dataset": "data.loading",
     "load_policy": "agents.policy",
     "load_results": "analysis.results",
-    "make_env": "atari.gymnasium_env",
+    "make_env": "envs.gymnasium_env",
 }
 __all__ = ["UserError", "fit", "load_dataset", "load_policy", "load_results", "make_env"]
 

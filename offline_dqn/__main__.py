@@ -1,11 +1,29 @@
 """`python -m offline_dqn`: the quickstart. Offline DQN against CQL on the bundled Pong data."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from offline_dqn.cli.app import run_command
 from offline_dqn.cli.arguments import quote
+from offline_dqn.cli.config import compose
 from offline_dqn.cli.sweep import train_command
-from offline_dqn.config import compose
-from offline_dqn.report import report
-from offline_dqn.settings import QuickstartSettings, ReportSettings
+from offline_dqn.report import ReportSettings, report
+from offline_dqn.settings import (
+    Count,
+    Machine,
+    Natural,
+    OneOrMore,
+    Seed,
+    UserPath,
+)
+
+
+class QuickstartSettings(Machine):
+    out: UserPath
+    seeds: Annotated[list[Seed], OneOrMore, Field(min_length=1)]
+    updates: Count | None
+    eval: dict[str, Natural]
 
 
 def _quickstart(settings: QuickstartSettings) -> None:

@@ -2,7 +2,7 @@
 
 from offline_dqn.cli.app import run_command
 from offline_dqn.files import agent_path
-from offline_dqn.settings import CollectSettings
+from offline_dqn.training.collect_settings import CollectSettings
 
 
 def _collect(settings: CollectSettings) -> None:

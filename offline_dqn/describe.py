@@ -3,12 +3,20 @@
 import yaml
 
 from offline_dqn.cli.app import run_command
-from offline_dqn.settings import DescribeSettings
+from offline_dqn.formats.hints import ImportHints
+from offline_dqn.settings import (
+    UserPath,
+)
+
+
+class DescribeSettings(ImportHints):
+    dataset: str
+    plot: UserPath | None
 
 
 def _describe(settings: DescribeSettings) -> None:
-    from offline_dqn.data.catalogue import load_dataset
     from offline_dqn.data.description import describe
+    from offline_dqn.data.loading import load_dataset
 
     dataset = load_dataset(settings.dataset, **settings.hints)
     description = describe(dataset)

@@ -1,19 +1,48 @@
 """`python -m offline_dqn.evaluate`: score a saved policy, by playing or from logged data."""
 
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Self
 
-from offline_dqn.atari.games import normalized_score
+from pydantic import Field, model_validator
+
 from offline_dqn.cli.app import run_command
-from offline_dqn.config import compose
+from offline_dqn.cli.config import compose
+from offline_dqn.envs.games import normalized_score
 from offline_dqn.files import refuse_overwrite
 from offline_dqn.progress import progress_bar
-from offline_dqn.settings import EvaluateSettings, TrainSettings
+from offline_dqn.runs.settings import TrainSettings
+from offline_dqn.settings import (
+    Count,
+    Machine,
+    Names,
+    Probability,
+    Seed,
+    UserPath,
+)
+from offline_dqn.storage.cards import PolicyPath
 
 if TYPE_CHECKING:
     import torch
 
     from offline_dqn.agents.policy import Policy
+
+
+class EvaluateSettings(Machine):
+    policy: PolicyPath
+    algorithm: str | None
+    episodes: Annotated[int, Field(ge=0, le=100_000)]
+    epsilon: Probability
+    seed: Seed
+    video: UserPath | None
+    overwrite: bool
+    dataset: Names | None
+    fqe_updates: Count
+
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        if not self.episodes and (self.video or not self.dataset):
+            raise ValueError("episodes=0 plays nothing; raise it, or give a dataset and no video")
+        return self
 
 
 def _evaluate(settings: EvaluateSettings) -> None:
@@ -30,7 +59,7 @@ def _evaluate(settings: EvaluateSettings) -> None:
 
 
 def _play(policy: "Policy", settings: EvaluateSettings) -> None:
-    from offline_dqn.atari.video import check_video_name, write_video
+    from offline_dqn.envs.video import check_video_name, write_video
     from offline_dqn.training.evaluation import Evaluator
 
     if settings.video:
@@ -49,7 +78,7 @@ def _play(policy: "Policy", settings: EvaluateSettings) -> None:
 
 
 def _estimate(policy: "Policy", settings: EvaluateSettings, device: "torch.device") -> None:
-    from offline_dqn.data.catalogue import load_dataset
+    from offline_dqn.data.loading import load_dataset
     from offline_dqn.data.selection import Selection
     from offline_dqn.training.value_estimation import FQE_SETTINGS, estimate_value
 

@@ -2,7 +2,18 @@
 
 from offline_dqn.cli.app import run_command
 from offline_dqn.files import refuse_overwrite, sole_writer
-from offline_dqn.settings import ExportSettings
+from offline_dqn.schema import Checked
+from offline_dqn.settings import (
+    UserPath,
+)
+from offline_dqn.storage.cards import PolicyPath
+
+
+class ExportSettings(Checked):
+    policy: PolicyPath
+    algorithm: str | None
+    out: UserPath
+    overwrite: bool
 
 
 def _export(settings: ExportSettings) -> None:

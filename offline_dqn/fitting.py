@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from offline_dqn.agents.algorithm import Algorithm
 from offline_dqn.agents.policy import Policy, load_policy
 from offline_dqn.agents.registry import SWITCHES
-from offline_dqn.config import compose
+from offline_dqn.cli.config import compose
 from offline_dqn.data.dataset import Dataset
-from offline_dqn.settings import TrainSettings
+from offline_dqn.runs.settings import TrainSettings
 from offline_dqn.training.offline import train
 from offline_dqn.training.plan import plan_run
 

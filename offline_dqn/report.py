@@ -1,7 +1,25 @@
 """`python -m offline_dqn.report`: turn run folders into tables, figures and one HTML page."""
 
+from typing import Annotated, Literal
+
+from pydantic import Field
+
 from offline_dqn.cli.app import run_command
-from offline_dqn.settings import ReportSettings
+from offline_dqn.schema import Checked
+from offline_dqn.settings import (
+    OneOrMore,
+    Seed,
+    UserPath,
+)
+
+
+class ReportSettings(Checked):
+    runs: Annotated[list[UserPath], OneOrMore, Field(min_length=1)]
+    out: UserPath
+    method: str | None
+    baseline: str | None
+    tuning_seeds: Annotated[list[Seed], OneOrMore]
+    figures: Literal["svg", "pdf"]
 
 
 def report(settings: ReportSettings) -> None:

@@ -1,7 +1,7 @@
 """The base of every checked record, and one-line messages for what fails the check."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -12,6 +12,13 @@ class Checked(BaseModel):
     """Immutable, typed, and strict about unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    always_hashed: ClassVar[frozenset[str]] = frozenset()
+    """Format 1's fields. Never add to it: a new field needs a default that means "as before"."""
+
+    def identity(self) -> dict[str, Any]:
+        """What a hash covers. A field that is added later changes no hash while at its default."""
+        kept = self.always_hashed | self.model_dump(exclude_defaults=True).keys()
+        return self.model_dump(mode="json", include=set(kept))
 
     @classmethod
     def check(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
@@ -36,3 +43,11 @@ class Checked(BaseModel):
                 raise UserError(f"{key}={given}: {context['error']}" if key else context["error"])
         reason = problem["msg"].replace("Input should", "it must")
         raise UserError(f"{key}={given} is not possible: {reason}")
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in values.items():
+        nested = isinstance(value, Mapping)
+        flat.update(flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value})
+    return flat

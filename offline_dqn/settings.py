@@ -1,14 +1,12 @@
-"""The type and range of every setting. Defaults and their sources are in `conf/`."""
+"""The type and range of the settings that every learner has. Their defaults are in `conf/`."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from offline_dqn.atari.games import game_id
-from offline_dqn.data.cards import policy_path
-from offline_dqn.data.limits import MAX_TRANSITIONS
-from offline_dqn.errors import nearest
+from offline_dqn.envs.environment import Observations
+from offline_dqn.envs.protocol import ATARI_OBSERVATIONS
 from offline_dqn.files import user_path
 from offline_dqn.schema import Checked
 
@@ -20,8 +18,6 @@ NonNegative = Annotated[float, Field(ge=0)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
 UserPath = Annotated[Path, AfterValidator(user_path)]
-PolicyPath = Annotated[Path, BeforeValidator(lambda source: policy_path(str(source)))]
-Game = Annotated[str, AfterValidator(game_id)]
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Names = Annotated[list[str], OneOrMore, Field(min_length=1)]
 
@@ -41,6 +37,8 @@ class Architecture(Checked):
     rem_members: Annotated[int, Field(ge=1, le=10_000)]
     bins: Annotated[int, Field(ge=2, le=10_000)]
     max_value: Positive
+    observations: Observations = ATARI_OBSERVATIONS
+    """Taken from the environment; no key sets it."""
 
     @model_validator(mode="after")
     def _loss_suits_head(self) -> Self:
@@ -87,151 +85,7 @@ class Learning(Architecture, Machine):
     target: TargetUpdate
     prioritized: Priorities
     checkpoint_seconds: NonNegative
-
-
-class Exploration(Checked):
-    start: Probability | None
-    end: Probability
-    decay_steps: Count
-
-
-class CollectSettings(Learning):
-    game: Game | None
-    steps: Annotated[int, Field(ge=1, le=MAX_TRANSITIONS)]
-    out: UserPath
-    overwrite: bool
-    policy: str
-    epsilon: Probability
-    protocol: dict[str, Any]
-    emulators: Annotated[int, Field(ge=1, le=1024)]
-    exploration: Exploration
-    replay_capacity: Annotated[int, Field(ge=1, le=100_000_000)]
-    warmup_steps: Natural
-    steps_per_update: Positive
-    returns_stop_at_lost_life: bool
-    start_from: PolicyPath | None
-    dataset: Names | None
-    dataset_share: Probability
-
-    @model_validator(mode="before")
-    @classmethod
-    def _default_out(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if values.get("out") is not None:
-            return values
-        if values.get("game") is None:
-            raise ValueError("game is required, as in game=pong; with a saved policy, out is")
-        return values | {"out": f"data/{game_id(str(values['game']))}.h5"}
-
-    @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
-        known = ("online", "random")
-        if self.policy not in known and not policy_path(self.policy).exists():
-            raise ValueError(
-                f"policy={self.policy} is no agent file, run folder or catalogue entry; "
-                f"did you mean {nearest(self.policy, known)!r}?"
-            )
-        if self.policy != "online" and (self.start_from or self.dataset):
-            raise ValueError("start_from and dataset are for learning; set policy=online")
-        if self.dataset and self.prioritized.enabled:
-            raise ValueError("a dataset is mixed in uniformly; set prioritized.enabled=false")
-        return self
-
-
-class Subset(Checked):
-    fraction: Share
-    pick: Literal["spread", "first", "last", "best"]
-    seed: Seed
-
-
-class Evaluation(Checked):
-    episodes: Annotated[int, Field(ge=0, le=100_000)]
-    epsilon: Probability
-    points: Count
-    interim_episodes: Annotated[int, Field(ge=0, le=100_000)]
-    holdout: Annotated[float, Field(ge=0, lt=1)]
-
-
-class Logging(Checked):
-    every_updates: Count
-    tensorboard: bool
-    wandb: str | None
-
-
-class ImportHints(Checked):
-    """What a foreign log may not say about itself."""
-
-    game: Game | None
-    protocol: str | dict[str, Any] | None
-    rewards: Literal["raw", "clipped"] | None
-
-    @property
-    def hints(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ImportHints.model_fields}
-
-
-class TrainSettings(Learning, ImportHints):
-    dataset: Names
-    subset: Subset
-    updates: Count
-    out: UserPath
-    eval: Evaluation
-    log: Logging
-
-
-class ConvertSettings(ImportHints):
-    source: str
-    out: UserPath
-    to: Literal["hdf5", "minari", "actions"]
-    overwrite: bool
-
-
-class DescribeSettings(ImportHints):
-    dataset: str
-    plot: UserPath | None
-
-
-class VerifySettings(ImportHints):
-    dataset: str
-    replay: bool
-
-
-class PolicyChoice(Checked):
-    policy: PolicyPath
-    algorithm: str | None
-
-
-class EvaluateSettings(PolicyChoice, Machine):
-    episodes: Annotated[int, Field(ge=0, le=100_000)]
-    epsilon: Probability
-    seed: Seed
-    video: UserPath | None
-    overwrite: bool
-    dataset: Names | None
-    fqe_updates: Count
-
-    @model_validator(mode="after")
-    def _has_work(self) -> Self:
-        if not self.episodes and (self.video or not self.dataset):
-            raise ValueError("episodes=0 plays nothing; raise it, or give a dataset and no video")
-        return self
-
-
-class ExportSettings(PolicyChoice):
-    out: UserPath
-    overwrite: bool
-
-
-class ReportSettings(Checked):
-    runs: Annotated[list[UserPath], OneOrMore, Field(min_length=1)]
-    out: UserPath
-    method: str | None
-    baseline: str | None
-    tuning_seeds: Annotated[list[Seed], OneOrMore]
-    figures: Literal["svg", "pdf"]
-
-
-class QuickstartSettings(Machine):
-    out: UserPath
-    seeds: Annotated[list[Seed], OneOrMore, Field(min_length=1)]
-    updates: Count | None
-    eval: dict[str, Natural]
+    fast_paths: bool = True
+    precision: Literal["auto", "float32", "bfloat16"] = "float32"
+    given: frozenset[str] = Field(default=frozenset(), exclude=True)
+    """The dotted keys that the user set, as against those left at their defaults."""

@@ -1,12 +1,17 @@
 """`python -m offline_dqn.verify`: check a dataset's hash, and replay it through the emulator."""
 
 from offline_dqn.cli.app import run_command
-from offline_dqn.settings import VerifySettings
+from offline_dqn.formats.hints import ImportHints
+
+
+class VerifySettings(ImportHints):
+    dataset: str
+    replay: bool
 
 
 def _verify(settings: VerifySettings) -> None:
-    from offline_dqn.data.catalogue import load_dataset
-    from offline_dqn.data.verification import verify
+    from offline_dqn.data.loading import load_dataset
+    from offline_dqn.storage.verification import verify
 
     dataset = load_dataset(settings.dataset, **settings.hints)
     if verify(dataset, settings.replay):

@@ -12,14 +12,14 @@ import pytest
 import torch
 
 from offline_dqn import fit, load_dataset
-from offline_dqn.atari.protocol import Protocol
-from offline_dqn.config import compose
-from offline_dqn.data.episode import EndReason, Episode, Header
-from offline_dqn.data.writer import write_dataset
-from offline_dqn.settings import CollectSettings, TrainSettings
+from offline_dqn.cli.config import compose
+from offline_dqn.envs.protocol import Protocol
+from offline_dqn.runs.settings import TrainSettings
+from offline_dqn.storage.episode import EndReason, Episode, Header
+from offline_dqn.storage.writer import write_dataset
+from offline_dqn.training.collect_settings import CollectSettings
 from offline_dqn.training.collection import collect
-from offline_dqn.training.learner import Learner
-from offline_dqn.training.offline import build_learner
+from offline_dqn.training.learner import Learner, build_learner
 from offline_dqn.training.plan import plan_run
 
 ROOT = Path(__file__).parent.parent

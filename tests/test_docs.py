@@ -4,7 +4,8 @@ import sys
 
 from support import ROOT
 
-from offline_dqn.config import compose, flattened
+from offline_dqn.cli.config import compose
+from offline_dqn.schema import flattened
 
 
 def test_the_docs_tables_are_those_of_the_stored_results():

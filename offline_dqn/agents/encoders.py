@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from offline_dqn.agents import windows
 from offline_dqn.agents.layers import IntoReLU, runs_eagerly_on_cpu
-from offline_dqn.atari.protocol import FRAME_SIZE, STACK
+from offline_dqn.envs.protocol import FRAME_SIZE, STACK
 
 _NOISY = 0.6
 """Above this share of distinct cells, dense convolution is the faster."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from offline_dqn.agents.networks import Network
 from offline_dqn.agents.policy import Policy
-from offline_dqn.atari.protocol import FRAME_SHAPE, STACK
+from offline_dqn.envs.protocol import FRAME_SHAPE, STACK
 from offline_dqn.files import replacing
 
 

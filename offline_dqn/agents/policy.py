@@ -11,12 +11,12 @@ import torch
 from offline_dqn.agents.algorithm import Algorithm
 from offline_dqn.agents.networks import Network, QNetwork
 from offline_dqn.agents.registry import BUILT_IN, algorithm_class
-from offline_dqn.atari.protocol import FRAME_SHAPE, STACK, Protocol
-from offline_dqn.data.cards import policy_path
+from offline_dqn.envs.protocol import FRAME_SHAPE, STACK, Protocol
 from offline_dqn.errors import UserError, blaming
 from offline_dqn.files import agent_path, save_tensors
-from offline_dqn.runs import RunFolder
+from offline_dqn.runs.folder import RunFolder
 from offline_dqn.settings import Architecture
+from offline_dqn.storage.cards import policy_path
 
 POLICY_FORMAT = 1
 
@@ -68,7 +68,7 @@ class Policy:
             "plain_network": type(self.network) is QNetwork,
             "algorithm_settings": self.algorithm.model_dump(mode="json"),
             "architecture": self.architecture.model_dump(),
-            "protocol": self.protocol.model_dump(),
+            "protocol": self.protocol.identity(),
             "num_actions": self.num_actions,
             "gamma": self.gamma,
             "weights": {name: tensor.cpu() for name, tensor in self.network.state_dict().items()},

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from offline_dqn.atari.protocol import FRAME_SIZE, STACK
-from offline_dqn.distinct import distinct_rows
+from offline_dqn.data.row_table import distinct_rows
+from offline_dqn.envs.protocol import FRAME_SIZE, STACK
 
 CELL = 4
 """The first layer's stride. It sees the image as a grid of 4x4-pixel cells."""

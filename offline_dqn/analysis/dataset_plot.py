@@ -8,14 +8,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from offline_dqn.analysis.style import STYLE
-from offline_dqn.data.dataset import Dataset
 from offline_dqn.errors import UserError
+from offline_dqn.storage.dataset_file import DatasetFile
 
 _SAMPLE_FRAMES = 6
 
 
 @matplotlib.rc_context(STYLE)
-def plot_dataset(dataset: Dataset, description: dict[str, Any], path: Path) -> None:
+def plot_dataset(dataset: DatasetFile, description: dict[str, Any], path: Path) -> None:
     if path.suffix not in (".png", ".svg", ".pdf"):
         raise UserError(f"plot={path} should end in .png, .svg or .pdf")
     figure = Figure(figsize=(12, 5.5), layout="constrained")

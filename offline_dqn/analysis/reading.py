@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from offline_dqn.config import flattened
 from offline_dqn.errors import UserError, blaming
-from offline_dqn.runs import RUN_FORMAT, RunFolder, read_json
+from offline_dqn.runs.folder import RUN_FORMAT, RunFolder, read_json
+from offline_dqn.schema import flattened
 
 _MARKERS = {"run.json", "result.json"}
 _PLAN_KEYS = ("run_id", "dataset", "dataset_hash", "game", "protocol", "whole", "subset", "code")

@@ -11,8 +11,8 @@ import pandas as pd
 
 from offline_dqn.analysis import comparison, labels, tuning
 from offline_dqn.analysis.reading import Record, read_runs
-from offline_dqn.atari.games import normalized_score
-from offline_dqn.atari.protocol import Protocol
+from offline_dqn.envs.games import normalized_score
+from offline_dqn.envs.protocol import Protocol
 from offline_dqn.errors import UserError
 from offline_dqn.files import user_path
 

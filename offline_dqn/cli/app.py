@@ -23,7 +23,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from offline_dqn.cli.arguments import is_multirun, quote, quote_paths
-from offline_dqn.config import CONF, dotted_keys, resolved
+from offline_dqn.cli.config import CONF, dotted_keys, resolved
 from offline_dqn.errors import UserError, unknown
 from offline_dqn.schema import Checked
 from offline_dqn.system import collect_garbage_rarely

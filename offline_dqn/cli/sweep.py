@@ -13,8 +13,8 @@ from offline_dqn.cli.app import launch, list_jobs
 from offline_dqn.cli.worker import Job, supervise
 from offline_dqn.errors import UserError
 from offline_dqn.progress import progress_bar
-from offline_dqn.runs import RunFolder, read_json
-from offline_dqn.settings import TrainSettings
+from offline_dqn.runs.folder import RunFolder, read_json
+from offline_dqn.runs.settings import TrainSettings
 from offline_dqn.system import usable_cores
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import NamedTuple
 
 from offline_dqn.errors import UserError
-from offline_dqn.runs import RunFolder
+from offline_dqn.runs.folder import RunFolder
 from offline_dqn.system import collect_garbage_rarely
 
 
@@ -83,7 +83,7 @@ def _serve(number: int) -> None:
 def _work(settings_json: str, folder: RunFolder, number: int) -> None:
     import torch
 
-    from offline_dqn.settings import TrainSettings
+    from offline_dqn.runs.settings import TrainSettings
     from offline_dqn.training.offline import train
     from offline_dqn.training.plan import plan_run
 

@@ -1,1 +1,1 @@
-"""Episodes, the dataset file, and the replay memory that learners sample."""
+"""What learners sample: memories of frames, and the batches drawn from them."""

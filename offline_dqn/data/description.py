@@ -4,17 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from offline_dqn.atari.protocol import STACK
-from offline_dqn.data.dataset import Dataset
-from offline_dqn.data.episode import EndReason
-from offline_dqn.data.selection import Selection
-from offline_dqn.settings import Subset
+from offline_dqn.data.selection import Selection, Subset
+from offline_dqn.envs.protocol import STACK
+from offline_dqn.storage.dataset_file import DatasetFile
+from offline_dqn.storage.episode import EndReason
 
 COVERAGE_TRANSITIONS = 1_000_000
 """Coverage reads frames, so a larger dataset is sampled, in whole episodes spread over it."""
 
 
-def describe(dataset: Dataset) -> dict[str, Any]:
+def describe(dataset: DatasetFile) -> dict[str, Any]:
     header, returns = dataset.header, dataset.returns[dataset.whole]
     shares = np.bincount(dataset.actions, minlength=header.num_actions) / len(dataset)
     spread: dict[str, Any] = {"mean": np.mean, "min": np.min, "median": np.median, "max": np.max}
@@ -42,7 +41,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def _coverage(dataset: Dataset) -> dict[str, Any]:
+def _coverage(dataset: DatasetFile) -> dict[str, Any]:
     """A state is a stack of frames. The fewer actions each has, the more a learner must guess."""
     fraction = min(1.0, COVERAGE_TRANSITIONS / len(dataset))
     [(_, sample)] = (

@@ -6,8 +6,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from offline_dqn.atari.protocol import STACK
 from offline_dqn.data.tiles import decode
+from offline_dqn.envs.protocol import STACK
 
 # What a row is. Each episode ends in a row that holds its final frame and no action.
 STEP, GAME_OVER, CUT_SHORT = 0, 1, 2

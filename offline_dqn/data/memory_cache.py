@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from filelock import FileLock
 
-from offline_dqn.atari.protocol import FRAME_SHAPE, STACK
-from offline_dqn.data.dataset import Dataset
-from offline_dqn.data.episode import Episode
 from offline_dqn.data.memory import CUT_SHORT, GAME_OVER, STEP, Memory
 from offline_dqn.data.tiles import TILE_WORDS, TILES_PER_FRAME, encode, tile_table
+from offline_dqn.envs.protocol import FRAME_SHAPE, STACK
 from offline_dqn.errors import UserError
 from offline_dqn.files import cache_folder, file_sha256
 from offline_dqn.progress import progress_bar
+from offline_dqn.storage.dataset_file import DatasetFile
+from offline_dqn.storage.episode import Episode
 
 TABLE_TILES = 2**22
 """Tiles searched for repeats at once. A full table goes to disk, so building needs under 1 GB."""
@@ -32,7 +32,7 @@ _ARRAYS: dict[str, tuple[type, tuple[int, ...]]] = {
 }
 
 
-def load_memory(dataset: Dataset) -> Memory:
+def load_memory(dataset: DatasetFile) -> Memory:
     """Episode e starts in row `dataset.starts[e] + e`."""
     # Keyed on the file's bytes, not on the hash it claims, so an edited file is checked afresh.
     folder = cache_folder("frames-1") / file_sha256(dataset.path)
@@ -54,7 +54,7 @@ def load_memory(dataset: Dataset) -> Memory:
     return Memory(**tensors)
 
 
-def _build(dataset: Dataset, folder: Path) -> None:
+def _build(dataset: DatasetFile, folder: Path) -> None:
     with ExitStack() as stack:
         files = {name: stack.enter_context((folder / name).open("wb")) for name in _ARRAYS}
         bar = stack.enter_context(

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from offline_dqn.atari.protocol import FRAME_SIZE
 from offline_dqn.data.memory import GAME_OVER, STEP, Memory
+from offline_dqn.envs.protocol import FRAME_SIZE
 from offline_dqn.errors import UserError
 
 

@@ -1,15 +1,16 @@
 """The episodes that a run learns from: one dataset or several, whole or in part, never copied."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
-from offline_dqn.data.dataset import Dataset
-from offline_dqn.data.episode import Header
 from offline_dqn.errors import UserError
 from offline_dqn.files import json_sha256
-from offline_dqn.settings import Subset
+from offline_dqn.schema import Checked
+from offline_dqn.settings import Seed, Share
+from offline_dqn.storage.dataset_file import DatasetFile
+from offline_dqn.storage.episode import Header
 
 if TYPE_CHECKING:
     import torch
@@ -20,9 +21,15 @@ _CARD_SHARE = 0.8
 """Frames that would take more of a GPU's free memory than this stay on the host."""
 
 
+class Subset(Checked):
+    fraction: Share
+    pick: Literal["spread", "first", "last", "best"]
+    seed: Seed
+
+
 @dataclass(frozen=True)
 class Selection:
-    datasets: list[Dataset]
+    datasets: list[DatasetFile]
     chosen: list[np.ndarray] | None = None
     """For each dataset, the indices of its episodes that are in; by default, all."""
 
@@ -49,7 +56,7 @@ class Selection:
         hashes = [dataset.content_hash for dataset in self.datasets]
         return hashes[0] if len(hashes) == 1 else json_sha256(hashes)
 
-    def parts(self) -> list[tuple[Dataset, np.ndarray]]:
+    def parts(self) -> list[tuple[DatasetFile, np.ndarray]]:
         chosen = self.chosen or [np.arange(len(dataset.starts)) for dataset in self.datasets]
         return list(zip(self.datasets, chosen, strict=True))
 
@@ -122,7 +129,7 @@ class Selection:
         return [memory.to(device, frames_too=fits) for memory in memories]
 
 
-def _pick(dataset: Dataset, episodes: np.ndarray, subset: Subset) -> np.ndarray:
+def _pick(dataset: DatasetFile, episodes: np.ndarray, subset: Subset) -> np.ndarray:
     if subset.pick == "best":  # a return cut short by the end of collection is not a score
         order = episodes[np.lexsort((-dataset.returns[episodes], ~dataset.whole[episodes]))]
     elif subset.pick == "spread":

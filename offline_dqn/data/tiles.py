@@ -5,8 +5,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from offline_dqn.atari.protocol import FRAME_SHAPE, FRAME_SIZE
-from offline_dqn.distinct import RowTable
+from offline_dqn.data.row_table import RowTable
+from offline_dqn.envs.protocol import FRAME_SHAPE, FRAME_SIZE
 
 _SIDE = 12
 _GRID = FRAME_SIZE // _SIDE

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offline_dqn.atari.emulator import Playable, Step
+from offline_dqn.envs.emulator import Playable, Step
 
 Decide = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """As `Policy.decide`."""

@@ -10,20 +10,20 @@ import numpy as np
 import torch
 
 from offline_dqn.agents.policy import load_policy
-from offline_dqn.atari.emulator import Emulators, collection_seeds, emulator_identity
-from offline_dqn.data.catalogue import load_dataset
 from offline_dqn.data.dataset import Dataset
-from offline_dqn.data.episode import Episode, Header
-from offline_dqn.data.recorder import Recorder
+from offline_dqn.data.loading import load_dataset
 from offline_dqn.data.selection import Selection
-from offline_dqn.data.staging import Staging, saved_state, staging_folder
+from offline_dqn.envs.emulator import Emulators, collection_seeds, emulator_identity
 from offline_dqn.errors import UserError
 from offline_dqn.files import agent_path, refuse_overwrite, sole_writer
 from offline_dqn.progress import every, progress_bar
-from offline_dqn.settings import CollectSettings
+from offline_dqn.storage.episode import Episode, Header
+from offline_dqn.storage.recorder import Recorder
+from offline_dqn.storage.staging import Staging, saved_state, staging_folder
 from offline_dqn.system import usable_cores
 from offline_dqn.training import hardware
 from offline_dqn.training.acting import play
+from offline_dqn.training.collect_settings import CollectSettings
 from offline_dqn.training.online import OnlineAgent
 from offline_dqn.training.starting_point import (
     choose_protocol,
@@ -35,7 +35,7 @@ _RECENT_EPISODES = 20
 _CHECK_EVERY_STEPS = 5_000
 _PLAYING_KEYS = {"steps", "seed", "emulators"}
 _LOCAL_KEYS = {
-    *("out", "overwrite", "device", "threads", "checkpoint_seconds"),
+    *("out", "overwrite", "device", "threads", "checkpoint_seconds", "fast_paths", "observations"),
     *("game", "protocol", "policy", "epsilon", "start_from", "dataset"),
 }
 

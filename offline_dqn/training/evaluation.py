@@ -8,9 +8,9 @@ import numpy as np
 
 from offline_dqn.agents.policy import Policy
 from offline_dqn.agents.registry import BUILT_IN
-from offline_dqn.atari.emulator import SingleEpisodes, evaluation_seeds
-from offline_dqn.atari.protocol import Protocol
 from offline_dqn.data.sampler import discounted_returns
+from offline_dqn.envs.emulator import SingleEpisodes, evaluation_seeds
+from offline_dqn.envs.protocol import Protocol
 from offline_dqn.training.acting import play, remembering
 
 _EPISODES_AT_ONCE = 16

@@ -10,11 +10,12 @@ import torch
 from offline_dqn.agents.algorithm import Algorithm
 from offline_dqn.agents.networks import Network
 from offline_dqn.agents.target import Target
-from offline_dqn.data.row_choice import RowChoice, WeightedRows
+from offline_dqn.data.row_choice import RowChoice, UniformRows, WeightedRows
 from offline_dqn.data.sampler import Batch, Sampler
+from offline_dqn.data.selection import Selection
 from offline_dqn.errors import DivergedError
+from offline_dqn.fast.cuda_graphs import Graphed
 from offline_dqn.settings import Learning
-from offline_dqn.training.graphs import Graphed
 from offline_dqn.training.metrics import Averages, loss_metrics
 
 BLOCK_SAMPLES = 256
@@ -141,3 +142,16 @@ class Learner:
         weighted.mean().backward()
         self.optimizer.step()
         self._averages.add(loss_metrics(loss, batch.actions))
+
+
+def build_learner(
+    algorithm: Algorithm, data: Selection, settings: Learning, device: torch.device
+) -> Learner:
+    sampler = Sampler(data.memories(device), settings.n_step, settings.gamma, settings.shift_pixels)
+    usable = data.rows().to(device)
+    rows: RowChoice = UniformRows(usable)
+    if settings.prioritized.enabled:
+        rows = WeightedRows(sampler.first_rows[-1], settings.prioritized.exponent, device)
+        rows.admit_only(usable)
+    network = algorithm.build_network(settings.architecture, data.header.num_actions).to(device)
+    return Learner(algorithm, network, sampler, rows, settings)

@@ -9,21 +9,17 @@ import numpy as np
 import torch
 from filelock import FileLock
 
-from offline_dqn.agents.algorithm import Algorithm
 from offline_dqn.agents.policy import Policy
-from offline_dqn.atari.games import normalized_score
-from offline_dqn.data.row_choice import RowChoice, UniformRows, WeightedRows
 from offline_dqn.data.sampler import Sampler
-from offline_dqn.data.selection import Selection
+from offline_dqn.envs.games import normalized_score
 from offline_dqn.errors import UserError, blaming
 from offline_dqn.files import save_tensors, write_json
 from offline_dqn.progress import every, progress_bar
-from offline_dqn.runs import read_json, write_rows
-from offline_dqn.settings import Learning
+from offline_dqn.runs.folder import read_json, write_rows
 from offline_dqn.training import hardware
 from offline_dqn.training.evaluation import Evaluator
 from offline_dqn.training.held_out import held_out_metrics
-from offline_dqn.training.learner import Learner
+from offline_dqn.training.learner import build_learner
 from offline_dqn.training.plan import Plan
 from offline_dqn.training.trackers import trackers
 
@@ -45,19 +41,6 @@ def train(plan: Plan, show_progress: bool = True) -> dict[str, Any]:
                 folder.set_status("failed", folder.read_status()["updates"], cause)
                 raise
     return read_json(folder.result)
-
-
-def build_learner(
-    algorithm: Algorithm, data: Selection, settings: Learning, device: torch.device
-) -> Learner:
-    sampler = Sampler(data.memories(device), settings.n_step, settings.gamma, settings.shift_pixels)
-    usable = data.rows().to(device)
-    rows: RowChoice = UniformRows(usable)
-    if settings.prioritized.enabled:
-        rows = WeightedRows(sampler.first_rows[-1], settings.prioritized.exponent, device)
-        rows.admit_only(usable)
-    network = algorithm.build_network(settings.architecture, data.header.num_actions).to(device)
-    return Learner(algorithm, network, sampler, rows, settings)
 
 
 class _Run:

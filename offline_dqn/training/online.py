@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from offline_dqn.agents.policy import Policy
-from offline_dqn.data.replay import Replay
+from offline_dqn.data.online_replay import Replay
 from offline_dqn.data.row_choice import MixedRows, RowChoice, UniformRows
 from offline_dqn.data.sampler import Sampler
 from offline_dqn.data.selection import Selection
-from offline_dqn.settings import CollectSettings
 from offline_dqn.training.acting import Move
+from offline_dqn.training.collect_settings import CollectSettings
 from offline_dqn.training.learner import Learner
 
 

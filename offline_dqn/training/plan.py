@@ -8,12 +8,12 @@ from filelock import FileLock
 
 from offline_dqn.agents.algorithm import Algorithm
 from offline_dqn.agents.registry import build_algorithm, code_identity
-from offline_dqn.data.catalogue import load_dataset
 from offline_dqn.data.dataset import Dataset
+from offline_dqn.data.loading import load_dataset
 from offline_dqn.data.selection import Selection
 from offline_dqn.files import json_sha256
-from offline_dqn.runs import LOCAL_KEYS, RunFolder
-from offline_dqn.settings import TrainSettings
+from offline_dqn.runs.folder import LOCAL_KEYS, RunFolder
+from offline_dqn.runs.settings import TrainSettings
 from offline_dqn.training.hardware import choose_device
 from offline_dqn.training.trackers import check_trackers
 
@@ -63,7 +63,10 @@ def plan_run(
     name = str(settings.algo["name"])
     algo = {"name": name, **algorithm.model_dump(mode="json", exclude={"double", "dr3"})}
     identity = {
-        "settings": settings.model_dump(mode="json", exclude=set(LOCAL_KEYS)) | {"algo": algo},
+        "settings": settings.model_dump(
+            mode="json", exclude={*LOCAL_KEYS, "observations", "precision"}
+        )
+        | {"algo": algo},
         "dataset_hash": data.content_hash,
         "code": code_identity(algorithm),
     }
@@ -75,7 +78,7 @@ def plan_run(
         "run_id": run_id,
         "dataset": data.name,
         "game": data.header.protocol.game,
-        "protocol": data.header.protocol.model_dump(),
+        "protocol": data.header.protocol.identity(),
         "whole": {"transitions": whole.transitions, "behaviour_score": whole.behaviour_score},
         "subset": {"transitions": subset.transitions, "behaviour_score": subset.behaviour_score},
         "training_transitions": data.transitions,

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from offline_dqn.agents.policy import Policy
 from offline_dqn.agents.registry import build_algorithm
-from offline_dqn.atari.protocol import Protocol
-from offline_dqn.config import compose
+from offline_dqn.cli.config import compose
+from offline_dqn.envs.protocol import Protocol
 from offline_dqn.errors import UserError
-from offline_dqn.settings import CollectSettings
+from offline_dqn.training.collect_settings import CollectSettings
 
 
 def choose_protocol(settings: CollectSettings, saved: Policy | None) -> Protocol:
@@ -46,7 +46,7 @@ def with_architecture_of(saved: Policy, settings: CollectSettings) -> CollectSet
     """Going on from a run means keeping its network, so only a contrary request is a mistake."""
     usual = compose("collect", {"recipe": settings.recipe})
     theirs = saved.architecture.model_dump()
-    for key, value in settings.architecture.model_dump().items():
+    for key, value in settings.architecture.model_dump(exclude={"observations"}).items():
         if value not in (usual[key], theirs[key]):
             raise UserError(f"{settings.start_from} has {key}={theirs[key]}; leave {key} out")
-    return settings.model_copy(update=theirs)
+    return settings.model_copy(update=dict(saved.architecture))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from offline_dqn.errors import UserError
-from offline_dqn.settings import Logging
+from offline_dqn.runs.settings import Logging
 
 Track = Callable[[int, dict[str, float]], None]
 

@@ -13,7 +13,7 @@ from offline_dqn.errors import UserError
 from offline_dqn.progress import progress_bar
 from offline_dqn.settings import Learning
 from offline_dqn.training.held_out import evenly_spaced
-from offline_dqn.training.offline import build_learner
+from offline_dqn.training.learner import build_learner
 
 FQE_SETTINGS = {"n_step": 1, "target.sync_updates": 50}
 """Over the default recipe. Longer returns would follow the log's actions, not the policy's, and

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from offline_dqn.analysis import statistics
-from offline_dqn.atari.games import normalized_score
+from offline_dqn.envs.games import normalized_score
 
 STRATA = [np.array([0.0, 0.2, 0.4, 3.0]), np.array([0.1, 0.3]), np.array([1.0, 2.0])]
 

@@ -10,9 +10,10 @@ from support import ROOT
 
 from offline_dqn import UserError, load_results
 from offline_dqn.cli.app import list_jobs
-from offline_dqn.config import CONF, compose, flattened
-from offline_dqn.data.cards import find_card
-from offline_dqn.settings import TrainSettings
+from offline_dqn.cli.config import CONF, compose
+from offline_dqn.runs.settings import TrainSettings
+from offline_dqn.schema import flattened
+from offline_dqn.storage.cards import find_card
 
 STORED_RUNS = ROOT / "benchmarks" / "runs"
 

@@ -38,7 +38,7 @@ def test_the_quickstart_runs_from_a_wheel(installed, tmp_path):
     assert "favours staying close to it" in (out / "report" / "report.html").read_text(
         encoding="utf-8"
     )
-    where = "from offline_dqn import config, load_dataset\n"
+    where = "from offline_dqn import load_dataset\nfrom offline_dqn.cli import config\n"
     where += "print(config.CONF, load_dataset('pong-quickstart').path)"
     paths = subprocess.check_output(
         [sys.executable, "-c", where], env=installed, cwd=tmp_path, text=True

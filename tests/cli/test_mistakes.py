@@ -9,11 +9,12 @@ import pytest
 import torch
 from support import run
 
-from offline_dqn.atari.games import game_id
 from offline_dqn.cli.app import as_command, list_jobs
+from offline_dqn.cli.config import CONF, compose
 from offline_dqn.cli.sweep import train_command
-from offline_dqn.config import CONF, compose
-from offline_dqn.settings import CollectSettings, TrainSettings
+from offline_dqn.envs.games import game_id
+from offline_dqn.runs.settings import TrainSettings
+from offline_dqn.training.collect_settings import CollectSettings
 from offline_dqn.training.collection import collect
 
 

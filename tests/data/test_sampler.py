@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import episode, write_episodes
 
-from offline_dqn.data import memory_cache, replay
+from offline_dqn.data import memory_cache
+from offline_dqn.data import online_replay as replay
 from offline_dqn.data.row_choice import MixedRows, UniformRows, WeightedRows
 from offline_dqn.data.sampler import Sampler, random_shift
 from offline_dqn.data.selection import Selection

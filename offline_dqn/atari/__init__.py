@@ -1,1 +1,0 @@
-"""The games, the rules they are played under, and the emulator."""

@@ -1,0 +1,1 @@
+"""Speed, applied from outside to plain models."""

@@ -1,0 +1,1 @@
+"""Our own files: datasets, action logs and the catalogue."""

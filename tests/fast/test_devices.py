@@ -1,0 +1,121 @@
+"""The GPU path. Meta tensors hold no values, so they show anywhere that it reads nothing back."""
+
+import pytest
+import torch
+from support import collect_file, interrupted, learner_for, quick_fit
+from torch.testing import assert_close
+
+from offline_dqn import fit
+from offline_dqn.data import online_replay as replay
+from offline_dqn.data import selection
+from offline_dqn.data.sampler import Sampler
+from offline_dqn.data.selection import Selection
+from offline_dqn.fast.cuda_graphs import WARM_UP_CALLS
+from offline_dqn.storage.verification import verify
+
+CASES = [
+    {"recipe": "paper", "target.sync_updates": 8},
+    {"recipe": "paper", "algo": "dqn", "target.sync_updates": 8},
+    {"prioritized.enabled": True, "double": True, "n_step": 3, "target.tau": 0.01},
+    {"head": "rem", "shift_pixels": 4, "dr3": 0.1},
+    {"head": "c51", "algo": "bcq"},
+    {"head": "hl_gauss", "network": "impala"},
+    {"algo": "iql"},
+    {"algo": "bc"},
+]
+gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+@pytest.mark.parametrize("settings", CASES, ids=str)
+def test_updates_read_nothing_back_to_the_host(breakout, settings, monkeypatch):
+    memories = [
+        memory.to(torch.device("meta"))
+        for memory in Selection([breakout]).memories(torch.device("cpu"))
+    ]
+    monkeypatch.setattr(Selection, "memories", lambda *_: memories)
+    # Fused Adam is torch's own single kernel, and has no meta form.
+    learner = learner_for(breakout, "meta", **settings | {"optimizer.name": "rmsprop"})
+    assert learner.advance(8, 0.5) == 8
+    assert all(
+        weight.grad is not None and weight.grad.is_meta for weight in learner.network.parameters()
+    )
+    with pytest.raises((RuntimeError, NotImplementedError), match="meta"):
+        learner.read_metrics()
+
+
+def advance_past_capture(learner):
+    for block in range(WARM_UP_CALLS + 3):
+        learner.advance(8, block / 10)
+
+
+@gpu
+@pytest.mark.parametrize("settings", CASES, ids=str)
+def test_gpu_graphs_equal_eager(breakout, settings):
+    found = []
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        for graphs in (True, False):
+            learner = learner_for(breakout, "cuda", **settings)
+            assert learner.uses_graphs
+            learner.uses_graphs = graphs
+            advance_past_capture(learner)
+            found.append((learner.read_metrics(), learner.target.network.state_dict()))
+    assert found[0][0] == pytest.approx(found[1][0], rel=1e-2, abs=1e-3)
+    assert_close(found[0][1], found[1][1], atol=2e-3, rtol=0)
+
+
+@gpu
+@pytest.mark.parametrize("settings", [CASES[0], CASES[2], CASES[4], CASES[6]], ids=str)
+def test_gpu_equals_cpu_within_rounding(breakout, settings):
+    found = []
+    for device in ("cpu", "cuda"):
+        learner = learner_for(breakout, device, **settings)
+        batch = learner.sampler.batch(Selection([breakout]).rows()[::31].long().to(device))
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            loss = learner.algorithm.loss(learner.network, learner.target, batch).per_sample
+            loss.mean().backward()
+        found.append([loss, *(weight.grad for weight in learner.network.parameters())])
+    for cpu, cuda in zip(*found, strict=True):
+        assert_close(cuda.cpu(), cpu, rtol=0, atol=2e-3 * cpu.abs().max().item())
+
+
+@gpu
+@pytest.mark.parametrize("prioritized", [False, True])
+def test_gpu_replays_draw_fresh_samples_without_waiting(breakout, prioritized, monkeypatch):
+    drawn, batch = [], Sampler.batch
+    monkeypatch.setattr(
+        Sampler, "batch", lambda self, rows: drawn.append(rows) or batch(self, rows)
+    )
+    learner = learner_for(breakout, "cuda", **{"prioritized.enabled": prioritized})
+    advance_past_capture(learner)
+    calls, before = len(drawn), drawn[-1].clone()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        learner.advance(8, 0.5)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert len(drawn) == calls  # it was a replay
+    assert (drawn[-1] != before).float().mean() > 0.8
+
+
+@gpu
+def test_gpu_streams_frames_that_do_not_fit(breakout, monkeypatch):
+    monkeypatch.setattr(selection, "_CARD_SHARE", 0)
+    learner = learner_for(breakout, "cuda")
+    assert learner.sampler.memories[0].tiles.is_cpu
+    advance_past_capture(learner)
+    assert learner.read_metrics()["loss"] > 0
+
+
+@gpu
+def test_gpu_collects_and_resumes(breakout, tmp_path, monkeypatch):
+    monkeypatch.setattr(replay, "MIN_TILES", 1)
+    options = {"steps": 3000, "warmup_steps": 200, "emulators": 4, "prioritized.enabled": True}
+    assert verify(collect_file(tmp_path / "a.h5", game="pong", device="cuda", **options))
+    settings = {"device": "cuda", "updates": 128, "checkpoint_seconds": 0}
+    interrupted(lambda: quick_fit(breakout, tmp_path, **settings), at_update=64)
+    assert quick_fit(breakout, tmp_path, **settings).result["machine"]["device"] != "cpu"
+
+
+@gpu
+def test_gpu_learns_pong(tmp_path):
+    assert fit("pong-quickstart", experiment="quickstart", device="cuda", out=tmp_path).score > 0

@@ -1,0 +1,191 @@
+"""The dataset file: its layout, and what happens when it is not what it should be."""
+
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+from support import STORED, episode, quick_fit, run, write_episodes
+
+from offline_dqn import UserError, load_dataset, load_policy, load_results
+from offline_dqn.data.description import describe
+from offline_dqn.data.selection import Selection, Subset
+from offline_dqn.storage.verification import verify
+
+
+@pytest.fixture
+def copy(breakout, tmp_path):
+    return shutil.copy(breakout.path, tmp_path / "copy.h5")
+
+
+def replace_array(file, name, **options):
+    del file[name]
+    file.create_dataset(name, **options)
+
+
+def test_plain_h5py_reads_the_documented_layout(breakout):
+    with h5py.File(breakout.path) as file:
+        assert (file["observations"].shape, file["observations"].dtype) == (
+            (1001, 84, 84),
+            np.uint8,
+        )
+        assert (file["actions"].dtype, file["rewards"].dtype) == (np.uint8, np.float32)
+        ends = file["terminals"][:].astype(int) + file["timeouts"][:]
+        assert (ends.max(), ends[-1], ends.sum()) == (1, 1, len(file["episodes/end_reason"]))
+        assert set(file["episodes/end_reason"]) == {0, 1, 2}
+        assert (np.diff(file["episodes/start_step"]) > 0).all()
+        assert (file.attrs["format_version"], file.attrs["game"]) == (1, "breakout")
+        first = next(breakout.episodes())
+        np.testing.assert_array_equal(file["observations"][: len(first)], first.observations)
+
+
+def test_the_hash_does_not_depend_on_chunks_or_provenance(breakout, copy):
+    with h5py.File(copy, "r+") as file:
+        replace_array(
+            file,
+            "observations",
+            data=file["observations"][:],
+            chunks=(7, 42, 84),
+            compression="lzf",
+        )
+        file.attrs["provenance"] = "{}"
+    assert verify(load_dataset(copy))
+
+
+def test_behaviour_scores_leave_out_episodes_that_collection_cut(breakout):
+    scores = [each.rewards.sum() for each in breakout.episodes() if each.end_reason < 2]
+    assert len(scores) < len(breakout.starts)
+    assert breakout.behaviour_score == pytest.approx(np.mean(scores))
+
+
+def setter(name, index, value):
+    return lambda file: file[name].__setitem__(index, value)
+
+
+def link_out(file):
+    del file["rewards"]
+    file["rewards"] = h5py.ExternalLink("other.h5", "rewards")
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (setter("rewards", 5, np.nan), "row 5, the reward is not finite"),
+        (setter("actions", 7, 4), "row 7, the action is outside"),
+        (setter("timeouts", -1, False), "do not match its list of episodes"),
+        (setter("rewards", 5, 7), "content hash does not match"),
+        (setter("observations", 900, 0), "content hash does not match"),
+        (lambda file: file["rewards"].resize((9,)), "rewards is float32"),
+        (lambda file: file["actions"].resize((10**12,)), "limits are 500,000,000"),
+        (lambda file: file["actions"].resize((0,)), "no transitions"),
+        (lambda file: file.attrs.modify("format_version", 2), "upgrade offline_dqn"),
+        (lambda file: file.__delitem__("timeouts"), "no array 'timeouts'"),
+        (link_out, "links are not followed"),
+        (
+            lambda f: replace_array(f, "rewards", shape=(1001,), dtype="f4", external="x"),
+            "another file",
+        ),
+    ],
+)
+def test_bad_files_are_named_before_training_even_if_once_cached(copy, tmp_path, damage, cause):
+    next(load_dataset(copy).batches())
+    with h5py.File(copy, "r+") as file:
+        damage(file)
+    with pytest.raises(UserError, match=cause) as error:
+        quick_fit(copy, tmp_path / "runs")
+    assert str(copy) in str(error.value)
+
+
+def test_truncation_and_flipped_bits_never_pass_as_other_data(breakout, copy):
+    content, rng = breakout.path.read_bytes(), np.random.default_rng(0)
+    copy.write_bytes(content[: len(content) // 2])
+    with pytest.raises(UserError, match="damaged"):
+        load_dataset(copy)
+    with h5py.File(breakout.path) as file:
+        chunks = [
+            file[name].id.get_chunk_info(0) for name in ("observations", "actions", "rewards")
+        ]
+    for chunk in chunks * 5:
+        flipped = bytearray(content)
+        flipped[chunk.byte_offset + rng.integers(chunk.size)] ^= 16
+        copy.write_bytes(flipped)
+        with pytest.raises(UserError, match="damaged"):
+            verify(load_dataset(copy), with_emulator=False)
+
+
+@pytest.fixture(scope="module")
+def hundred(tmp_path_factory):
+    """A hundred episodes of two steps, with returns that rise and then fall."""
+    frames = np.zeros((3, 84, 84), np.uint8)
+    episodes = [
+        episode(frames[:2], [0, 1], [0, -abs(n - 60.2)], frames[2], True) for n in range(100)
+    ]
+    return write_episodes(tmp_path_factory.mktemp("data") / "hundred.h5", episodes)
+
+
+def picked(dataset, fraction, pick, seed=0):
+    subset = Selection([dataset]).subset(Subset(fraction=fraction, pick=pick, seed=seed))
+    return subset.parts()[0][1].tolist()
+
+
+def test_subsets(hundred):
+    assert picked(hundred, 0.03, "first") == [0, 1, 2]
+    assert picked(hundred, 0.03, "last") == [97, 98, 99]
+    assert picked(hundred, 0.03, "best") == [59, 60, 61]
+    for seed in range(10):
+        tenth = picked(hundred, 0.1, "spread", seed)
+        assert len(tenth) == 10
+        assert np.diff([0, *tenth, 99]).max() <= 21
+    assert picked(hundred, 0.1, "spread", 0) != picked(hundred, 0.1, "spread", 1)
+    with pytest.raises(UserError, match="subset is empty"):
+        picked(hundred, 0.001, "spread")
+
+
+def test_a_run_learns_from_and_records_only_its_subset(hundred, tmp_path):
+    data = Selection([hundred]).subset(Subset(fraction=0.02, pick="last", seed=0))
+    assert data.rows().tolist() == [294, 295, 297, 298]
+    kept, held = data.hold_out(0.5, seed=0)
+    assert sorted(kept.rows().tolist() + held.rows().tolist()) == data.rows().tolist()
+    for seed in (0, 1):
+        quick_fit(hundred, tmp_path, seed=seed, updates=1, subset={"fraction": 0.1, "seed": 3})
+    runs = load_results(tmp_path).runs
+    assert set(runs.dataset) == {"hundred (spread 10% seed 3)"}
+    assert (set(runs.transitions), runs.behaviour_score.nunique()) == ({20}, 1)
+
+    quick_fit(hundred, tmp_path / "bc", "bc", updates=1, subset={"fraction": 0.1, "pick": "best"})
+    [cloned] = load_results(tmp_path / "bc").runs.itertuples()
+    assert (cloned.dataset, cloned.behaviour_score) == ("hundred", hundred.behaviour_score)
+
+
+def test_mixtures_need_one_protocol(hundred, breakout):
+    with pytest.raises(UserError, match="differ in game"):
+        Selection([hundred, breakout])
+
+
+def test_describe_counts_what_is_there(mdp):
+    found = describe(mdp)
+    assert (found["transitions"], found["endings"], found["action_shares"]) == (
+        15,
+        {"game_over": 6},
+        [0.8, 0.2, 0],
+    )
+    assert (found["coverage"]["distinct_states"], found["coverage"]["distinct_state_actions"]) == (
+        3,
+        6,
+    )
+
+
+def test_describe_draws(breakout, tmp_path):
+    output = run("describe", f"dataset={breakout.path}", f"plot={tmp_path}/a b.png").stdout
+    assert breakout.content_hash in output
+    assert (tmp_path / "a b.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_files_of_format_1_still_open(tmp_path):
+    dataset = load_dataset(STORED / "format1.h5")
+    assert verify(dataset)
+    assert load_dataset(STORED / "format1.actions").content_hash == dataset.content_hash
+    shutil.unpack_archive(STORED / "format1-run.tar.xz", tmp_path, filter="data")
+    [stored] = load_results(tmp_path).runs.itertuples()
+    assert (stored.status, stored.dataset_hash) == ("finished", dataset.content_hash)
+    assert load_policy(stored.folder).weights_sha256 == stored.weights_sha256
