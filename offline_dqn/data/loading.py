@@ -8,6 +8,7 @@ import h5py
 from filelock import FileLock
 
 from offline_dqn.data.dataset import Dataset
+from offline_dqn.envs.games import game_id
 from offline_dqn.errors import UserError, blaming, nearest
 from offline_dqn.files import cache_folder, json_sha256, user_path
 from offline_dqn.formats.detect import folder_reader
@@ -20,16 +21,18 @@ from offline_dqn.storage.staging import PART_PROVENANCE, staging_folder
 
 
 def load_dataset(
-    source: str | Path,
+    source: Any,
     game: str | None = None,
     protocol: str | dict[str, Any] | None = None,
     rewards: str | None = None,
+    env: str | None = None,
 ) -> Dataset:
     """Open a dataset. An action log or a foreign log is converted once, into the cache folder.
 
     `game`, `protocol` and `rewards` supply what a foreign log does not say.
     """
-    hints = ImportHints.check({"game": game, "protocol": protocol, "rewards": rewards})
+    hints = ImportHints.check({"game": game, "protocol": protocol, "rewards": rewards, "env": env})
+    source = source.path if isinstance(source, Dataset) else source
     path = locate(source)
     if not is_native(path):
         files = sorted(path.rglob("*")) if path.is_dir() else [path]
@@ -46,7 +49,7 @@ def load_dataset(
         raise UserError(
             f"{source} is part of an unfinished dataset; repeat the command that made it"
         )
-    if hints.game not in (None, dataset.header.protocol.game):
+    if hints.game and game_id(hints.game) != dataset.header.protocol.name:
         raise UserError(
             f"{source} is {dataset.header.protocol.game}, not {hints.game}; leave game out"
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from offline_dqn.envs.emulator import count_actions
-from offline_dqn.envs.games import UNIT_REWARD_GAMES
+from offline_dqn.envs.games import UNIT_REWARD_GAMES, game_id
 from offline_dqn.envs.protocol import PRESETS, Protocol
 from offline_dqn.errors import UserError, blaming, unknown
 from offline_dqn.formats import source as checks
@@ -43,7 +43,7 @@ def import_dataset(path: Path, out: Path, hints: ImportHints) -> None:
 def _header(path: Path, source: Source, hints: ImportHints) -> Header:
     if source.own_header is not None:
         return Header.check(source.own_header)
-    if source.game and hints.game and source.game != hints.game:
+    if source.game and hints.game and source.game != game_id(hints.game):
         raise UserError(f"it says that it is {source.game}, not {hints.game}; leave game out")
     game, rules = source.game or hints.game, source.protocol
     if hints.protocol is not None:
