@@ -14,6 +14,16 @@ class DivergedError(UserError):
     """The loss or the weights are no longer finite."""
 
 
+def one_line(error: BaseException) -> str | None:
+    """The message for a failure that the user can fix, and None for a fault in the code."""
+    text = " ".join(str(error).splitlines())
+    # torch's allocators raise RuntimeError, and this module must not import torch.
+    exhausted = "out of memory" in text or "can't allocate memory" in text
+    if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and exhausted):
+        return "out of memory; use less data, a smaller batch_size, or fewer runs at once"
+    return text if isinstance(error, UserError | OSError) else None
+
+
 def nearest(given: object, choices: Iterable[str]) -> str:
     by_lower_case = {choice.lower(): choice for choice in choices}
     for lower_case, choice in sorted(by_lower_case.items()):
@@ -41,6 +51,8 @@ def blaming(path: Path) -> Iterator[None]:
         if str(path) in str(error):
             raise
         raise UserError(f"{path}: {error}") from None
+    except MemoryError:
+        raise
     except Exception as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise UserError(f"{path} is damaged or cannot be read: {cause}") from error

@@ -3,15 +3,17 @@
 import hashlib
 import json
 import os
+import pickle
+import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 from filelock import FileLock, Timeout
 
-from offline_dqn.errors import UserError
+from offline_dqn.errors import UserError, blaming
 
 PACKAGE = Path(__file__).parent
 
@@ -81,7 +83,8 @@ def sole_writer(path: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            lock_file.unlink(missing_ok=True)
+            with suppress(OSError):  # Windows cannot unlink it while held, and does on release
+                lock_file.unlink()
 
 
 def refuse_overwrite(path: Path, overwrite: bool) -> None:
@@ -99,3 +102,17 @@ def save_tensors(path: Path, content: dict[str, Any]) -> None:
             torch.save(content, file)
         except RuntimeError as error:  # on a full disk, torch's clean-up hides the cause
             raise error.__context__ or error from None
+
+
+def load_tensors(path: Path) -> dict[str, Any]:
+    """What `save_tensors` wrote, on the CPU. torch stores checksums, but never checks them."""
+    import torch
+
+    with blaming(path):
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():
+                raise UserError(f"{path} is damaged: its content does not match its checksum")
+        try:
+            return torch.load(path, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError:
+            raise UserError(f"{path} was not saved by offline_dqn") from None
