@@ -15,7 +15,8 @@ from offline_dqn.envs.games import normalized_score
 from offline_dqn.errors import UserError, blaming
 from offline_dqn.files import save_tensors, write_json
 from offline_dqn.progress import every, progress_bar
-from offline_dqn.runs.folder import read_json, write_rows
+from offline_dqn.runs.folder import read_json
+from offline_dqn.runs.tables import write_rows
 from offline_dqn.training import hardware
 from offline_dqn.training.evaluation import Evaluator
 from offline_dqn.training.held_out import held_out_metrics

@@ -1,0 +1,48 @@
+"""A run's CSV files. `train`, its background players and `evaluate` may add rows at once."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from offline_dqn.errors import blaming
+from offline_dqn.files import replacing
+
+Row = dict[str, Any]
+_TEXT_COLUMNS = ("game", "dataset", "dataset_hash")
+
+
+def read_rows(path: Path) -> list[Row]:
+    """Empty cells are left out of their rows. A table that is not there has no rows."""
+    if not path.exists():
+        return []
+    with blaming(path), path.open(newline="", encoding="utf-8") as file:
+        rows = list(csv.reader(file))
+        return [
+            {name: _value(name, cell) for name, cell in zip(rows[0], row, strict=True) if cell}
+            for row in rows[1:]
+        ]
+
+
+def write_rows(path: Path, rows: Sequence[Row]) -> None:
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, columns)
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def latest_of_each(rows: Iterable[Row], key: Sequence[str]) -> list[Row]:
+    """One row for each value of the `key` columns, in the order in which they were last added."""
+    found: dict[tuple[Any, ...], Row] = {}
+    for row in rows:
+        name = tuple(row.get(column) for column in key)
+        found.pop(name, None)
+        found[name] = row
+    return list(found.values())
+
+
+def _value(column: str, cell: str) -> str | int | float:
+    if column in _TEXT_COLUMNS:
+        return cell
+    return int(cell) if cell.removeprefix("-").isdigit() else float(cell)
