@@ -1,15 +1,23 @@
-"""ale-py's native vector environment, held to a protocol."""
+"""Playing several copies of any environment at once."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import ale_py
+import gymnasium
 import numpy as np
-from ale_py import AtariVectorEnv, roms
+from ale_py import roms
 
-from offline_dqn.envs.pixels import frames_from_rgb
-from offline_dqn.envs.protocol import FRAME_SHAPE, SCREEN_SHAPE, STACK, Protocol
+from offline_dqn.envs import pixels
+from offline_dqn.envs.backends import InTurn, NativeAtari
+from offline_dqn.envs.cartridge import cartridge
+from offline_dqn.envs.environment import GymEnvironment
+from offline_dqn.envs.gymnasium_env import make_atari
+from offline_dqn.envs.protocol import AnyEnvironment, Protocol
+from offline_dqn.envs.registered import make_registered
+from offline_dqn.errors import UserError
 
 _SEED_RANGE = 2**30
 
@@ -28,8 +36,11 @@ def evaluation_seeds(seed: int, count: int) -> np.ndarray:
     )
 
 
-def emulator_identity(game: str) -> dict[str, str]:
-    rom = roms.get_rom_path(game)
+def emulator_identity(environment: AnyEnvironment | str) -> dict[str, str]:
+    """The fields of a dataset's header that say what played it."""
+    if isinstance(environment, GymEnvironment):
+        return {}
+    rom = roms.get_rom_path(getattr(environment, "game", environment))
     assert rom is not None
     return {"ale_version": ale_py.__version__, "rom_md5": hashlib.md5(rom.read_bytes()).hexdigest()}
 
@@ -38,71 +49,77 @@ class Step(NamedTuple):
     """One row an emulator. After an ending, the next action is ignored and a new episode begins."""
 
     stacks: np.ndarray
+    """Observations, as a network gets them."""
     rewards: np.ndarray
     game_over: np.ndarray
     time_limit: np.ndarray
     life_lost: np.ndarray
 
 
-def _vector_env(protocol: Protocol, count: int, threads: int, colour: bool) -> AtariVectorEnv:
-    height, width = SCREEN_SHAPE if colour else FRAME_SHAPE
-    # Every option is named: ale-py's own defaults clip rewards and turn sticky actions off.
-    return AtariVectorEnv(
-        protocol.game,
-        count,
-        num_threads=min(threads, count),
-        max_num_frames_per_episode=protocol.max_episode_steps * protocol.frame_skip,
-        repeat_action_probability=protocol.repeat_action_probability,
-        full_action_space=protocol.full_action_space,
-        autoreset_mode="NextStep",
-        stack_num=STACK,
-        grayscale=not colour,
-        img_height=height,
-        img_width=width,
-        frameskip=protocol.frame_skip,
-        maxpool=protocol.max_pool,
-        noop_max=protocol.noop_max,
-        use_fire_reset=protocol.fire_reset,
-        episodic_life=False,
-        life_loss_info=False,
-        reward_clipping=False,
-    )
+def _whole_screens(
+    protocol: Protocol, count: int, threads: int, colour: bool
+) -> NativeAtari | InTurn:
+    if protocol.variant:
+        return InTurn(partial(make_atari, protocol, colour=colour), count)
+    shape = (1, *cartridge(protocol.game).screen_shape)
+    return NativeAtari(protocol, count, threads, shape, colour)
 
 
 class Emulators:
-    """Several copies of a game. They play in the background between `send` and `receive`."""
+    """Copies of an environment. Atari plays in the background between `send` and `receive`."""
 
-    def __init__(self, protocol: Protocol, count: int, threads: int = 1) -> None:
-        self._env = _vector_env(protocol, count, threads, colour=protocol.grey == "from_rgb")
-        self.num_actions = len(self._env.ale.get_action_set())
+    def __init__(self, environment: AnyEnvironment, count: int, threads: int = 1) -> None:
+        self.observations = seen = environment.observations
+        self._backend: NativeAtari | InTurn
+        self._frames_from: Callable[[np.ndarray], np.ndarray] | None
+        if isinstance(environment, GymEnvironment):
+            self._backend = InTurn(partial(make_registered, environment), count)
+            self._frames_from = np.asarray
+        elif environment.grey == "ale" and pixels.OPENCV_IS_EXACT and not environment.variant:
+            self._backend = NativeAtari(environment, count, threads, seen.shape)
+            self._frames_from = None  # ale-py shrinks and stacks them
+        else:
+            colour = environment.grey == "from_rgb"
+            self._backend = _whole_screens(environment, count, threads, colour)
+            self._frames_from = pixels.frames_from_rgb if colour else pixels.frames_from_grey
+        self.num_actions = self._backend.num_actions
         self.live = np.ones(count, bool)
-        self._from_rgb = protocol.grey == "from_rgb"
-        self._lives = np.zeros(count, int)
+        self._lives, self._ended = np.zeros(count, int), np.ones(count, bool)
+        self._stacks = np.zeros((count, *seen.shape), seen.dtype)
 
     def reset(self, seeds: np.ndarray) -> np.ndarray:
         """The first stacks, zero-padded before the first frame."""
-        stacks, info = self._env.reset(seed=seeds)
-        self._lives = info["lives"]
-        return self._preprocessed(np.asarray(stacks))
+        shown, self._lives = self._backend.reset(seeds)
+        self._ended = np.zeros_like(self._ended)
+        return self._observed(shown, fresh=~self._ended)
 
     def send(self, actions: np.ndarray) -> None:
-        self._env.send(actions.astype(np.int32))
+        self._backend.send(actions)
 
     def receive(self) -> Step:
-        stacks, rewards, game_over, time_limit, info = self._env.recv()
-        life_lost = info["lives"] < self._lives
-        self._lives = info["lives"] * ~(game_over | time_limit)  # a new episode loses nothing
-        return Step(self._preprocessed(stacks), rewards, game_over, time_limit, life_lost)
+        shown, rewards, game_over, time_limit, lives = self._backend.receive()
+        stacks, life_lost = self._observed(shown, fresh=self._ended), lives < self._lives
+        self._ended = game_over | time_limit
+        self._lives = lives * ~self._ended  # a new episode loses nothing
+        return Step(stacks, rewards, game_over, time_limit, life_lost)
 
-    def _preprocessed(self, stacks: np.ndarray) -> np.ndarray:
-        return frames_from_rgb(stacks) if self._from_rgb else stacks
+    def _observed(self, shown: np.ndarray, fresh: np.ndarray) -> np.ndarray:
+        if self._frames_from is None:
+            return shown
+        frames = self._frames_from(shown)
+        if self.observations.stack == 1:
+            return frames[:, 0]
+        self._stacks = np.concatenate([self._stacks[:, 1:], frames], axis=1)
+        self._stacks[fresh, :-1] = 0
+        return self._stacks
 
 
 class SingleEpisodes:
     """Emulators that each play one episode and then rest, however long the others take."""
 
-    def __init__(self, protocol: Protocol, count: int) -> None:
-        self._emulators = [Emulators(protocol, 1) for _ in range(count)]
+    def __init__(self, environment: AnyEnvironment, count: int) -> None:
+        self._emulators = [Emulators(environment, 1) for _ in range(count)]
+        self.observations = environment.observations
         self.num_actions = self._emulators[0].num_actions
         self.live = np.zeros(count, bool)
 
@@ -118,7 +135,7 @@ class SingleEpisodes:
 
     def receive(self) -> Step:
         count = len(self.live)
-        stacks = np.empty((count, STACK, *FRAME_SHAPE), np.uint8)
+        stacks = np.empty((count, *self.observations.shape), self.observations.dtype)
         step = Step(stacks, np.zeros(count), *np.zeros((3, count), bool))
         for lane in np.flatnonzero(self.live):
             for column, value in zip(step, self._emulators[lane].receive(), strict=True):
@@ -127,16 +144,34 @@ class SingleEpisodes:
         return step
 
 
-def count_actions(protocol: Protocol) -> int:
-    return Emulators(protocol, 1).num_actions
+def count_actions(environment: AnyEnvironment) -> int:
+    if isinstance(environment, Protocol):
+        return len(environment.legal_actions)
+    return Emulators(environment, 1).num_actions
 
 
-def screens(protocol: Protocol, seed: int, actions: np.ndarray) -> Iterator[np.ndarray]:
-    """The colour screens (210, 160, 3) of the episode that these actions play from this seed."""
-    env = _vector_env(protocol, 1, 1, colour=True)
-    yield env.reset(seed=np.array([seed]))[0][0, -1]
+def screens(environment: AnyEnvironment, seed: int, actions: np.ndarray) -> Iterator[np.ndarray]:
+    """The colour screens (H, W, 3) of the episode that these actions play from this seed."""
+    if isinstance(environment, GymEnvironment):
+        yield from _rendered(environment, seed, actions)
+        return
+    game = _whole_screens(environment, 1, 1, colour=True)
+    yield game.reset(np.array([seed]))[0][0, 0]
     for action in actions[:, None]:
-        yield env.step(action)[0][0, -1]
+        game.send(action)
+        yield game.receive()[0][0, 0]
+
+
+def _rendered(environment: GymEnvironment, seed: int, actions: np.ndarray) -> Iterator[np.ndarray]:
+    with make_registered(environment, render_mode="rgb_array") as env:
+        try:
+            env.reset(seed=seed)
+            yield np.ascontiguousarray(env.render())
+        except gymnasium.error.Error as error:
+            raise UserError(f"{environment.name} cannot be drawn: {error}") from None
+        for action in actions:
+            env.step(action)
+            yield np.ascontiguousarray(env.render())
 
 
 Playable = Emulators | SingleEpisodes

@@ -1,13 +1,16 @@
 """What an environment is, to a file, a learner and a player."""
 
-from typing import Annotated, Any, Literal
+import math
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from offline_dqn.schema import Checked
 
 MAX_EPISODE_STEPS = 108_000
+MAX_ACTIONS = 256
+MAX_FRAME_VALUES = 2**24
 
 
 class Observations(Checked):
@@ -18,6 +21,20 @@ class Observations(Checked):
     stack: Annotated[int, Field(ge=1, le=64)] = 1
     """Above 1, the latest frames are stacked on a new first axis, zeros before the first."""
 
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if not self.frame_shape or math.prod(self.frame_shape) > MAX_FRAME_VALUES:
+            raise ValueError(f"a frame needs an axis, and at most {MAX_FRAME_VALUES:,} values")
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.dtype} observations of shape {self.shape}"
+
+    @property
+    def is_image(self) -> bool:
+        """Bytes with a height and a width. Anything else is a vector, once flattened."""
+        return self.dtype == "uint8" and len(self.frame_shape) > 1
+
     @property
     def shape(self) -> tuple[int, ...]:
         """Of one observation, as a network gets it."""
@@ -26,9 +43,18 @@ class Observations(Checked):
     def blank_frame(self) -> np.ndarray:
         return np.zeros(self.frame_shape, self.dtype)
 
+    def newest_frames(self, observations: np.ndarray) -> np.ndarray:
+        """What is logged of a batch of observations."""
+        return observations[:, -1] if self.stack > 1 else observations
+
 
 class Environment(Checked):
     """Datasets and policies carry theirs as `protocol`, and evaluation follows it."""
+
+    def identity(self) -> dict[str, Any]:
+        """Nested records, too, leave out the later fields that are at their defaults."""
+        nested = {key: value.identity() for key, value in self if isinstance(value, Checked)}
+        return super().identity() | nested
 
     @property
     def name(self) -> str:

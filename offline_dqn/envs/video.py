@@ -1,13 +1,14 @@
 """A video of one episode."""
 
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 import imageio_ffmpeg
 import numpy as np
 
 from offline_dqn.envs.emulator import screens
-from offline_dqn.envs.protocol import SCREEN_SHAPE, Protocol
+from offline_dqn.envs.protocol import AnyEnvironment, Protocol
 from offline_dqn.errors import UserError
 from offline_dqn.files import replacing
 
@@ -24,14 +25,17 @@ def check_video_name(path: Path) -> None:
         raise UserError(f"video={path} should end in {', '.join(_ENCODINGS)}")
 
 
-def write_video(path: Path, protocol: Protocol, seed: int, actions: np.ndarray) -> None:
+def write_video(path: Path, environment: AnyEnvironment, seed: int, actions: np.ndarray) -> None:
     codec, pixels = _ENCODINGS[path.suffix]
+    frames = screens(environment, seed, actions)
+    first = next(frames)
+    skip = environment.frame_skip if isinstance(environment, Protocol) else 2
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:
         encoder = imageio_ffmpeg.write_frames(
             scratch,
-            SCREEN_SHAPE[::-1],
-            fps=_CONSOLE_FPS / protocol.frame_skip,
+            first.shape[1::-1],
+            fps=_CONSOLE_FPS / skip,
             codec=codec,
             pix_fmt_out=pixels,
             macro_block_size=2,
@@ -39,5 +43,5 @@ def write_video(path: Path, protocol: Protocol, seed: int, actions: np.ndarray) 
         )
         with closing(encoder):
             encoder.send(None)
-            for screen in screens(protocol, seed, actions):
+            for screen in chain([first], frames):
                 encoder.send(screen)

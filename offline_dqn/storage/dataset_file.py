@@ -1,7 +1,8 @@
 """A dataset file, opened for reading. Everything but the frames is checked and held in memory."""
 
-import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import h5py
@@ -9,24 +10,57 @@ import numpy as np
 
 from offline_dqn.envs.environment import MAX_EPISODE_STEPS
 from offline_dqn.errors import UserError, blaming
-from offline_dqn.storage.episode import EndReason, Episode, Header
+from offline_dqn.files import cache_folder, file_sha256
+from offline_dqn.progress import progress_bar
+from offline_dqn.storage.behaviour import mean_score
+from offline_dqn.storage.episode import EndReason, Episode
 from offline_dqn.storage.hdf5 import FrameReader, member
-from offline_dqn.storage.layout import COLUMNS, FORMAT_VERSION, ContentHash
+from offline_dqn.storage.layout import FRAME_COLUMNS, ContentHash, columns, header_from
 from offline_dqn.storage.limits import MAX_EPISODES, MAX_TRANSITIONS
 
-_FRAME_COLUMNS = ("observations", "episodes/final_observation")
+
+def note_intact(path: Path) -> None:
+    """Record that a file which was just written has the hash it states, to save checking it."""
+    _note(file_sha256(path))
+
+
+def _note(bytes_hash: str) -> None:
+    with suppress(OSError):  # without a cache, files are only checked more often
+        (cache_folder("intact") / bytes_hash).touch()
+
+
+def _is_noted(bytes_hash: str) -> bool:
+    with suppress(OSError):
+        return (cache_folder("intact") / bytes_hash).exists()
+    return False
+
+
+def behaviour_score(parts: Iterable[tuple["DatasetFile", np.ndarray]]) -> float | None:
+    """The mean score behind these episodes of these datasets; None unless it is known for each."""
+    scores, counts = [], []
+    for dataset, episodes in parts:
+        cut = dataset.end_reasons == EndReason.COLLECTION_STOPPED
+        known = episodes[(dataset.whole | cut)[episodes]]
+        score = mean_score(dataset.returns[known], dataset.lengths[known], dataset.whole[known])
+        if score is None or dataset.header.rewards_clipped:
+            return None
+        scores.append(score)
+        counts.append(len(known))
+    return float(np.average(scores, weights=counts))
 
 
 class DatasetFile:
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, path.stem
         with blaming(path), h5py.File(path) as file:
-            self.header = self._read_header(file)
-            self.content_hash = str(file.attrs["content_hash"])
+            self._stamp_when_opened = self._stamp()
+            self.header = header_from(dict(file.attrs))
+            self.stated_hash = str(file.attrs["content_hash"])
+            """What the file says of itself, unchecked."""
             self._check_shapes(file)
-            self._columns = {
-                name: member(file, name)[:] for name in COLUMNS if name not in _FRAME_COLUMNS
-            }
+            names = columns(self.header.protocol).keys() - FRAME_COLUMNS
+            self._columns = {name: member(file, name)[:] for name in names}
+        self._intact = False
         self.actions: np.ndarray = self._columns["actions"]
         self.rewards: np.ndarray = self._columns["rewards"]
         self.end_reasons: np.ndarray = self._columns["episodes/end_reason"]
@@ -41,11 +75,30 @@ class DatasetFile:
 
     def __str__(self) -> str:
         size = f"{len(self):,} transitions in {len(self.starts):,} episodes"
-        return f"{self.path}: {self.header.protocol.game}, {size}, content hash {self.content_hash}"
+        return f"{self.path}: {self.header.protocol.name}, {size}, content hash {self.stated_hash}"
 
     def __len__(self) -> int:
         """The number of transitions."""
         return len(self.actions)
+
+    @property
+    def content_hash(self) -> str:
+        """The hash of what the file holds now. A damaged or edited file is refused.
+
+        Frames are decoded only the first time that this machine meets these bytes.
+        """
+        self._check_unchanged()
+        if not (self._intact or _is_noted(self.bytes_hash)):
+            with progress_bar("hashing", len(self), "steps", delay=2, leave=False) as bar:
+                for episode in self.hashed_episodes():
+                    bar.update(len(episode))
+        self._intact = True
+        return self.stated_hash
+
+    @cached_property
+    def bytes_hash(self) -> str:
+        with blaming(self.path):
+            return file_sha256(self.path)
 
     @property
     def returns(self) -> np.ndarray:
@@ -54,10 +107,10 @@ class DatasetFile:
 
     @property
     def whole(self) -> np.ndarray:
-        """Which episodes count towards the behaviour score.
+        """Which episodes were played to their end, so that their returns are scores.
 
-        An import's unexplained timeouts do, but for its last. A terminal that is no known game
-        over ends only part of a game, and does not.
+        An import's unexplained timeouts were, but for its last. A terminal that is no known game
+        over ends only part of a game.
         """
         timed_out = (self.end_reasons == EndReason.UNKNOWN) & ~self.terminal
         timed_out[-1] = False
@@ -65,14 +118,13 @@ class DatasetFile:
 
     @property
     def behaviour_score(self) -> float | None:
-        if self.header.rewards_clipped or not self.whole.any():
-            return None
-        return float(self.returns[self.whole].mean())
+        return behaviour_score([(self, np.arange(len(self.starts)))])
 
     def episodes(self, indices: Iterable[int] | None = None) -> Iterator[Episode]:
         """Read the episodes one at a time: all of them, or those at `indices`."""
+        self._check_unchanged()
         with blaming(self.path), h5py.File(self.path) as file:
-            frames, finals = (FrameReader(member(file, name)) for name in _FRAME_COLUMNS)
+            frames, finals = (FrameReader(member(file, name)) for name in FRAME_COLUMNS)
             for index in range(len(self.starts)) if indices is None else indices:
                 rows = slice(self.starts[index], self.starts[index] + self.lengths[index])
                 has_final = self.has_final_observation[index]
@@ -100,25 +152,22 @@ class DatasetFile:
                 np.zeros_like(episode.observations[0]) if final is None else final,
             )
             yield episode
-        if content.hexdigest() != self.content_hash:
+        if content.hexdigest() != self.stated_hash:
             raise self._fault("its content hash does not match; it was damaged or edited")
+        self._check_unchanged()
+        _note(self.bytes_hash)
 
     def _fault(self, cause: str) -> UserError:
         return UserError(f"{self.path}: {cause}")
 
-    def _read_header(self, file: h5py.File) -> Header:
-        attributes = dict(file.attrs)
-        if "format_version" not in attributes:
-            raise self._fault("not an offline_dqn dataset (it has no format_version)")
-        if attributes["format_version"] > FORMAT_VERSION:
-            raise self._fault(
-                f"format {attributes['format_version']} is newer than this version reads "
-                f"({FORMAT_VERSION}); upgrade offline_dqn"
-            )
-        values = {name: np.asarray(attributes[name]).item() for name in Header.model_fields}
-        values["protocol"] = {**json.loads(values["protocol"]), "game": attributes["game"]}
-        values["provenance"] = json.loads(values["provenance"])
-        return Header.check(values)
+    def _stamp(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_size, status.st_mtime_ns
+
+    def _check_unchanged(self) -> None:
+        with blaming(self.path):
+            if self._stamp() != self._stamp_when_opened:
+                raise UserError("it has changed since it was opened; load it again")
 
     def _check_shapes(self, file: h5py.File) -> None:
         transitions = len(member(file, "actions"))
@@ -130,7 +179,7 @@ class DatasetFile:
             )
         if not transitions:
             raise self._fault("it holds no transitions")
-        for name, column in COLUMNS.items():
+        for name, column in columns(self.header.protocol).items():
             array = member(file, name)
             shape = (episodes if name.startswith("episodes/") else transitions, *column.row_shape)
             if array.shape != shape or array.dtype != column.dtype:
@@ -141,7 +190,7 @@ class DatasetFile:
     def _check_values(self) -> None:
         faulty_rows = {
             "the reward is not finite": ~np.isfinite(self.rewards),
-            f"the action is outside the game's {self.header.num_actions}": (
+            f"the action is outside the environment's {self.header.num_actions}": (
                 self.actions >= self.header.num_actions
             ),
             "terminals and timeouts are both set": (

@@ -5,9 +5,10 @@ from enum import IntEnum
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_serializer, field_validator
 
-from offline_dqn.envs.protocol import Protocol
+from offline_dqn.envs.environment import MAX_ACTIONS, GymEnvironment
+from offline_dqn.envs.protocol import AnyEnvironment, environment_from
 from offline_dqn.schema import Checked
 
 
@@ -41,10 +42,30 @@ class Episode:
 
 
 class Header(Checked):
-    protocol: Protocol
-    num_actions: Annotated[int, Field(ge=1, le=18)]
+    """A field that is added later needs a default, which older files then have."""
+
+    protocol: AnyEnvironment
+    num_actions: Annotated[int, Field(ge=1, le=MAX_ACTIONS)]
     ale_version: str = ""
     rom_md5: str = ""
     rewards_clipped: bool = False
     lossy_frames: bool = False
     provenance: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("protocol", mode="before")
+    @classmethod
+    def _of_its_kind(cls, value: Any) -> Any:
+        return environment_from(value) if isinstance(value, dict) else value
+
+    @field_serializer("protocol")
+    def _as_hashed(self, environment: AnyEnvironment) -> dict[str, Any]:
+        return environment.identity()  # which older versions read, unless it needs a newer one
+
+    @property
+    def cannot_score(self) -> str | None:
+        """Why a score of what learns from this data would be wrong or impossible."""
+        if reason := self.provenance.get("cannot_score"):
+            return str(reason)
+        if isinstance(self.protocol, GymEnvironment) and self.protocol.env is None:
+            return "the log names no environment; import it with env=ID to score it"
+        return None

@@ -55,11 +55,12 @@ class FrameReader:
     def _chunk(self, first: int) -> np.ndarray:
         if self._held is None or self._held[0] != first:
             shape = self._array.chunks
-            unfiltered, data = self._array.id.read_direct_chunk((first, 0, 0))
+            unfiltered, data = self._array.id.read_direct_chunk((first,) + (0,) * (len(shape) - 1))
             if not unfiltered:
-                size, inflater = math.prod(shape), zlib_ng.decompressobj()
+                size = math.prod(shape) * self._array.dtype.itemsize
+                inflater = zlib_ng.decompressobj()
                 data = inflater.decompress(data, size + 1)
                 if not inflater.eof:
                     raise ValueError(f"the frames from row {first} on do not decompress")
-            self._held = first, np.frombuffer(data, np.uint8).reshape(shape)
+            self._held = first, np.frombuffer(data, self._array.dtype).reshape(shape)
         return self._held[1]

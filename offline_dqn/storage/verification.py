@@ -29,7 +29,7 @@ def verify(dataset: DatasetFile, with_emulator: bool = True) -> bool:
 
 def _first_difference(logged: Episode, replayed: Episode) -> tuple[int, str] | None:
     steps = len(replayed)
-    frames = (logged.observations[:steps] != replayed.observations).any((1, 2))
+    frames = (logged.observations[:steps] != replayed.observations).reshape(steps, -1).any(1)
     found = [
         (int(differs.argmax()), what)
         for what, differs in (
