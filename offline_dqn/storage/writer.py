@@ -1,126 +1,150 @@
 """Streaming episodes into a dataset file, which appears only once it is whole."""
 
-import json
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import h5py
 import numpy as np
 from zlib_ng import zlib_ng
 
-from offline_dqn.envs.protocol import FRAME_SHAPE
 from offline_dqn.files import replacing
 from offline_dqn.storage.episode import Episode, Header
-from offline_dqn.storage.layout import COLUMNS, FORMAT_VERSION, ContentHash
+from offline_dqn.storage.layout import ContentHash, attributes, columns, rows_of
 
+_COMPRESSION = 6
 _CHUNKS_IN_FLIGHT = 32
 
 
-class _ColumnWriter:
-    """Compresses whole chunks off the calling thread. The result is ordinary HDF5 gzip."""
+class Chunk(NamedTuple):
+    """The next rows of one array, padded to its chunk size and compressed as HDF5's gzip does."""
 
-    def __init__(self, file: h5py.File, name: str, pool: Executor, level: int) -> None:
-        dtype, row_shape, chunk_rows = COLUMNS[name]
-        self._array = file.create_dataset(
-            name,
-            shape=(0, *row_shape),
-            maxshape=(None, *row_shape),
-            dtype=dtype,
-            chunks=(chunk_rows, *row_shape),
-            compression="gzip",
-            compression_opts=level,
-        )
-        self._pool, self._level = pool, level
-        self._chunk = np.zeros(self._array.chunks, dtype)
-        self._filled = 0
-        self._compressing: deque[tuple[int, Future[bytes]]] = deque()
-
-    def append(self, rows: np.ndarray) -> None:
-        while len(rows):
-            taken, rows = np.split(rows, [len(self._chunk) - self._filled])
-            self._chunk[self._filled : self._filled + len(taken)] = taken
-            self._filled += len(taken)
-            if self._filled == len(self._chunk):
-                self._submit()
-                self._store(keep=_CHUNKS_IN_FLIGHT)
-
-    def finish(self) -> None:
-        if self._filled:
-            self._submit()
-        self._store(keep=0)
-
-    def _submit(self) -> None:
-        packed = self._pool.submit(zlib_ng.compress, self._chunk.data, self._level)
-        self._compressing.append((self._filled, packed))
-        self._chunk, self._filled = np.zeros_like(self._chunk), 0
-
-    def _store(self, keep: int) -> None:
-        while len(self._compressing) > keep:
-            count, packed = self._compressing.popleft()
-            start = len(self._array)
-            self._array.resize(start + count, axis=0)
-            offset = (start,) + (0,) * (self._chunk.ndim - 1)
-            self._array.id.write_direct_chunk(offset, packed.result())
+    column: str
+    rows: int
+    packed: bytes
 
 
 class DatasetWriter:
-    def __init__(self, file: h5py.File, header: Header, pool: Executor, level: int) -> None:
+    """Cuts episodes into chunks, which `pool` compresses and `store` receives in order."""
+
+    def __init__(
+        self,
+        header: Header,
+        store: Callable[[Chunk], None],
+        pool: Executor,
+        level: int = _COMPRESSION,
+    ) -> None:
         self.header = header
-        self._file = file
-        self._columns = {name: _ColumnWriter(file, name, pool, level) for name in COLUMNS}
-        self._hash = ContentHash(header.protocol)
+        self._store, self._pool, self._level = store, pool, level
+        self._layout, self._hash = columns(header.protocol), ContentHash(header.protocol)
+        self._open = {
+            name: np.zeros((column.chunk_rows, *column.row_shape), column.dtype)
+            for name, column in self._layout.items()
+        }
+        self._filled = dict.fromkeys(self._layout, 0)
+        self._compressing: deque[tuple[str, int, Future[bytes]]] = deque()
 
     @property
     def content_hash(self) -> str:
         return self._hash.hexdigest()
 
     def add(self, episode: Episode) -> None:
-        last = np.arange(len(episode)) == len(episode) - 1
-        final = episode.final_observation
-        arrays = {
-            "observations": episode.observations,
-            "actions": episode.actions,
-            "rewards": episode.rewards,
-            "terminals": last & episode.terminal,
-            "timeouts": last & (not episode.terminal),
-            "episodes/final_observation": [np.zeros(FRAME_SHAPE) if final is None else final],
-            "episodes/has_final_observation": [final is not None],
-            "episodes/emulator_seed": [episode.emulator_seed],
-            "episodes/end_reason": [episode.end_reason.value],
-            "episodes/start_step": [episode.start_step],
-        }
-        for name, values in arrays.items():
-            rows = np.asarray(values, COLUMNS[name].dtype)
-            self._hash.update(name, rows)
-            self._columns[name].append(rows)
+        for name, rows in rows_of(episode, self._layout).items():
+            self._append(name, rows)
+
+    def flush(self, keep: int = 0) -> None:
+        """Store the full chunks."""
+        while len(self._compressing) > keep:
+            name, rows, packed = self._compressing.popleft()
+            self._store(Chunk(name, rows, packed.result()))
 
     def finish(self) -> None:
-        for column in self._columns.values():
-            column.finish()
-        self._file.attrs.update(
-            self.header.model_dump(exclude={"protocol", "provenance"}),
-            game=self.header.protocol.game,
-            protocol=json.dumps(
-                {k: v for k, v in self.header.protocol.identity().items() if k != "game"}
-            ),
-            provenance=json.dumps(self.header.provenance),
-            content_hash=self.content_hash,
-            format_version=FORMAT_VERSION,
-        )
+        for name, filled in self._filled.items():
+            if filled:
+                self._submit(name)
+        self.flush()
+
+    def remainders(self) -> dict[str, bytes]:
+        """The rows that do not fill a chunk yet."""
+        return {
+            name: self._open[name][:filled].tobytes()
+            for name, filled in self._filled.items()
+            if filled
+        }
+
+    def resume(self, stored: Iterable[Chunk], remainders: dict[str, bytes]) -> None:
+        """Go on after the chunks and remainders of an earlier writer."""
+        for chunk in stored:
+            content = zlib_ng.decompress(chunk.packed)
+            self._hash.update(chunk.column, self._rows_in(chunk.column, content))
+        for name, content in remainders.items():
+            self._append(name, self._rows_in(name, content))
+
+    def _rows_in(self, name: str, content: bytes) -> np.ndarray:
+        column = self._layout[name]
+        return np.frombuffer(content, column.dtype).reshape(-1, *column.row_shape)
+
+    def _append(self, name: str, rows: np.ndarray) -> None:
+        self._hash.update(name, rows)
+        while len(rows):
+            chunk, filled = self._open[name], self._filled[name]
+            taken, rows = rows[: len(chunk) - filled], rows[len(chunk) - filled :]
+            chunk[filled : filled + len(taken)] = taken
+            self._filled[name] += len(taken)
+            if self._filled[name] == len(chunk):
+                self._submit(name)
+                self.flush(keep=_CHUNKS_IN_FLIGHT)
+
+    def _submit(self, name: str) -> None:
+        packed = self._pool.submit(zlib_ng.compress, self._open[name].data, self._level)
+        self._compressing.append((name, self._filled[name], packed))
+        self._open[name], self._filled[name] = np.zeros_like(self._open[name]), 0
 
 
 @contextmanager
-def write_dataset(path: Path, header: Header, level: int = 6) -> Iterator[DatasetWriter]:
+def write_dataset(path: Path, header: Header, level: int = _COMPRESSION) -> Iterator[DatasetWriter]:
     """Yield a writer; `path` is untouched unless the block finishes."""
+    with _empty_dataset(path, header, level) as file, ThreadPoolExecutor() as pool:
+        writer = DatasetWriter(header, partial(_store, file), pool, level)
+        yield writer
+        writer.finish()
+        file.attrs.update(attributes(writer.header, writer.content_hash))
+
+
+def write_chunks(path: Path, header: Header, chunks: Iterable[Chunk], content_hash: str) -> None:
+    """Make a dataset of what a `DatasetWriter` stored elsewhere, without unpacking it."""
+    with _empty_dataset(path, header, _COMPRESSION) as file:
+        for chunk in chunks:
+            _store(file, chunk)
+        file.attrs.update(attributes(header, content_hash))
+
+
+@contextmanager
+def _empty_dataset(path: Path, header: Header, level: int) -> Iterator[h5py.File]:
     with (
         replacing(path) as scratch,
         scratch.open("wb+") as stream,  # so that a full disk is an ordinary OSError
         h5py.File(stream, "w") as file,
-        ThreadPoolExecutor() as pool,
     ):
-        writer = DatasetWriter(file, header, pool, level)
-        yield writer
-        writer.finish()
+        for name, (dtype, row_shape, chunk_rows) in columns(header.protocol).items():
+            file.create_dataset(
+                name,
+                shape=(0, *row_shape),
+                maxshape=(None, *row_shape),
+                dtype=dtype,
+                chunks=(chunk_rows, *row_shape),
+                compression="gzip",
+                compression_opts=level,
+            )
+        yield file
+
+
+def _store(file: h5py.File, chunk: Chunk) -> None:
+    array = file[chunk.column]
+    start = len(array)
+    array.resize(start + chunk.rows, axis=0)
+    array.id.write_direct_chunk((start,) + (0,) * (array.ndim - 1), chunk.packed)
