@@ -1,5 +1,6 @@
 """The optimisers of the published recipes. The learning rate is a tensor, to suit CUDA graphs."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any
 
@@ -41,3 +42,12 @@ def build_optimizer(
     if choice.name == "rmsprop":
         return CentredRMSProp(weights, lr, choice.eps)
     return torch.optim.Adam(weights, lr, eps=choice.eps, fused=True, capturable=lr.is_cuda)
+
+
+def load_optimizer_state(optimizer: torch.optim.Optimizer, state: dict[int, Any]) -> None:
+    """Copy `state` in, laid out as the weights are: fused optimisers walk both as flat memory."""
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": copy.deepcopy(state)})
+    for weight, entries in optimizer.state.items():
+        for name, value in entries.items():
+            if isinstance(value, Tensor) and value.shape == weight.shape:
+                entries[name] = torch.empty_like(weight, dtype=value.dtype).copy_(value)

@@ -1,34 +1,98 @@
 """CUDA graphs. A batch of 32 is bound by kernel launches, and a graph launches them all at once."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from offline_dqn.errors import UserError
+
+Work = Callable[[], None]
 
 WARM_UP_CALLS = 3
+_CHECKED_CALLS = 2
+"""The second shows whatever a recording has frozen, such as a random draw or a Python counter."""
+_TOLERANCE = 0.1
+"""Of the distance that the weights move. Rounding is far below it, and other batches far above."""
 
 
-class Graphed:
-    """Calls `work`, then records it and replays the recording.
+@contextmanager
+def on_stream(stream: torch.cuda.Stream | None) -> Iterator[None]:
+    """Queue work on `stream`, after the caller's work so far and before the caller's next."""
+    if stream is None:
+        yield
+        return
+    outside = torch.cuda.current_stream(stream.device)
+    stream.wait_stream(outside)
+    try:
+        with torch.cuda.stream(stream):
+            yield
+    finally:
+        outside.wait_stream(stream)
 
-    The warm-up calls are real ones, and recording runs nothing, so every call does the work once.
-    """
 
-    def __init__(self, work: Callable[[], None]) -> None:
-        self._work = work
-        self._calls = 0
-        self._stream = torch.cuda.Stream()
-        self._graph: torch.cuda.CUDAGraph | None = None
+def record(work: Work) -> Work:
+    """Recording runs nothing. It registers the generator in use, so each replay draws afresh."""
+    graph = torch.cuda.CUDAGraph()
+    # Other threads may use the card meanwhile, to act.
+    with torch.cuda.graph(
+        graph, stream=torch.cuda.current_stream(), capture_error_mode="thread_local"
+    ):
+        work()
+    return graph.replay
 
-    def __call__(self) -> None:
-        self._calls += 1
-        if self._calls <= WARM_UP_CALLS:
-            self._stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self._stream):
-                self._work()
-            torch.cuda.current_stream().wait_stream(self._stream)
-            return
-        if self._graph is None:
-            self._graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self._graph, stream=self._stream):
-                self._work()
-        self._graph.replay()
+
+class Recordings:
+    """A learner's work of each kind is done plainly a few times, and from then on replayed."""
+
+    def __init__(self, learner: Any, record: Callable[[Work], Work] = record) -> None:
+        self._learner, self._record = learner, record
+        self._checked = False
+        self.clear()
+
+    def clear(self) -> None:
+        self._calls: Counter[int] = Counter()
+        self._replays: dict[int, Work] = {}
+        self._tiles = [memory.tiles for memory in self._learner.sampler.memories]
+
+    def run(self, kind: int, work: Work) -> None:
+        memories = self._learner.sampler.memories
+        if any(each.tiles is not tiles for each, tiles in zip(memories, self._tiles, strict=True)):
+            self.clear()  # an online replay has moved its frames
+        self._calls[kind] += 1
+        if self._calls[kind] == WARM_UP_CALLS + 1:
+            with self._learner.randomness.active():
+                self._replays[kind] = self._record(work)
+            if not self._checked:
+                self._check(self._replays[kind], work)
+        with self._learner.randomness.active():
+            self._replays.get(kind, work)()
+
+    @torch.no_grad()
+    def _weights(self) -> Tensor:
+        return torch.cat([weight.flatten() for weight in self._learner.network.parameters()])
+
+    def _check(self, replay: Work, work: Work) -> None:
+        """Do the same updates both ways, and undo them."""
+        state, start, moves = self._learner.state_dict(), self._weights(), []
+        live = [leaf for leaf in tree_leaves(state) if isinstance(leaf, Tensor)]
+        saved = [tensor.clone() for tensor in live]
+        for way in (replay, work):
+            with self._learner.randomness.active():
+                for _ in range(_CHECKED_CALLS):
+                    way()
+            moves.append(self._weights() - start)
+            for tensor, before in zip(live, saved, strict=True):
+                tensor.copy_(before)
+            self._learner.randomness.load_state_dict(state)
+        if (gap := (moves[0] - moves[1]).norm() / moves[1].norm()) > _TOLERANCE:
+            raise UserError(
+                f"recorded updates differ from plain ones on this GPU, by {gap:.0%} of their "
+                "size; a loss must not depend on Python values that change between updates. "
+                "Set fast_paths=false to train without recording"
+            )
+        self._checked = True

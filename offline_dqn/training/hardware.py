@@ -4,13 +4,14 @@ import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from offline_dqn.errors import UserError
-from offline_dqn.settings import Machine
+from offline_dqn.settings import Learning, Machine
 from offline_dqn.system import usable_cores
 
 MAX_AUTO_THREADS = 4
@@ -31,26 +32,52 @@ def thread_count(machine: Machine) -> int:
     return min(usable_cores(), MAX_AUTO_THREADS) if machine.threads == "auto" else machine.threads
 
 
+def choose_precision(settings: Learning, device: torch.device) -> str:
+    """`auto` is float32 on every device, until bfloat16 has been shown to score the same."""
+    if settings.precision != "bfloat16":
+        return "float32"
+    if device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
+        raise UserError("precision=bfloat16, but this GPU lacks it; use precision=float32")
+    return "bfloat16"
+
+
 @contextmanager
 def torch_state(device: torch.device, seed: int, threads: int) -> Iterator[None]:
     """Seed and configure torch for one job, and leave it to the caller as it was."""
-    _keep_freed_memory()
-    cudnn = torch.backends.cudnn
-    before = torch.get_num_threads(), cudnn.benchmark, cudnn.allow_tf32
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+    cards = [device] if device.type == "cuda" else []
+    with configured(device, threads), torch.random.fork_rng(devices=cards):
         torch.manual_seed(seed)
-        torch.set_num_threads(threads)
-        # Adam's averages for dead units decay into denormals, which some CPUs take 100x longer on.
-        torch.set_flush_denormal(True)
-        cudnn.benchmark, cudnn.allow_tf32 = True, torch.backends.cuda.matmul.allow_tf32
-        try:
-            yield
-        finally:
-            torch.set_flush_denormal(False)
-            torch.set_num_threads(before[0])
-            cudnn.benchmark, cudnn.allow_tf32 = before[1:]
+        yield
 
 
+@contextmanager
+def configured(device: torch.device, threads: int) -> Iterator[None]:
+    """Configure torch for one job, and leave it to the caller as it was."""
+    _keep_freed_memory()
+    cudnn, wanted = torch.backends.cudnn, torch.backends.cuda.matmul.fp32_precision
+    before = torch.get_num_threads(), cudnn.benchmark, cudnn.conv.fp32_precision
+    torch.set_num_threads(threads)
+    if device.type == "cuda":  # convolutions round to TF32 only if the caller's products do
+        cudnn.benchmark, cudnn.conv.fp32_precision = True, "tf32" if wanted == "tf32" else "ieee"
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before[0])
+        if device.type == "cuda":
+            cudnn.benchmark, cudnn.conv.fp32_precision = before[1:]
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Adam's averages for dead units decay into denormals, which some CPUs take 100x longer on."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@cache
 def _keep_freed_memory() -> None:
     """Stop glibc returning each update's tensors to the system, to fault them in for the next."""
     if platform.libc_ver()[0] == "glibc":

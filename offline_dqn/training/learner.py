@@ -1,25 +1,32 @@
 """The one learner: sample, compute an algorithm's loss, step, and move the target network."""
 
+import copy
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 
 from offline_dqn.agents.algorithm import Algorithm
+from offline_dqn.agents.encoders import fit_inputs, is_screen
 from offline_dqn.agents.networks import Network
+from offline_dqn.agents.optimizers import load_optimizer_state
 from offline_dqn.agents.target import Target
 from offline_dqn.data.row_choice import RowChoice, UniformRows, WeightedRows
 from offline_dqn.data.sampler import Batch, Sampler
 from offline_dqn.data.selection import Selection
 from offline_dqn.errors import DivergedError
-from offline_dqn.fast.cuda_graphs import Graphed
+from offline_dqn.fast import accelerate
+from offline_dqn.fast.block_target import BlockTarget
+from offline_dqn.fast.cuda_graphs import Recordings, on_stream
+from offline_dqn.fast.precision import encoders_in
 from offline_dqn.settings import Learning
+from offline_dqn.training.hardware import choose_precision, flushing_denormals
 from offline_dqn.training.metrics import Averages, loss_metrics
+from offline_dqn.training.randomness import Randomness
 
 BLOCK_SAMPLES = 256
-"""Samples drawn, and passed through the target network, at once."""
+"""Samples drawn at once. On fixed data, blocks lie where they do however `advance` is called."""
 
 
 class Learner:
@@ -30,37 +37,55 @@ class Learner:
         sampler: Sampler,
         rows: RowChoice,
         settings: Learning,
+        randomness: Randomness | None = None,
     ) -> None:
-        self.algorithm, self.network = algorithm, network
-        self.target = Target(network)
+        device = sampler.device
+        self.algorithm, self.sampler = algorithm, sampler
+        self.network = accelerate(network) if settings.fast_paths else network
+        self.target = BlockTarget(network) if settings.fast_paths else Target(network)
         self.optimizer = algorithm.build_optimizer(network, settings.optimizer)
+        self.precision = choose_precision(settings, device)
+        self.randomness = randomness or Randomness(settings.seed, device)
+        self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         self.updates = 0
-        self.sampler, self._rows, self._settings = sampler, rows, settings
+        self._rows, self._settings = rows, settings
         self._priorities = rows if isinstance(rows, WeightedRows) and rows.exponent else None
-        self._averages = Averages(sampler.device)
-        self._importance = torch.ones((), device=sampler.device)
+        self._averages = Averages(device)
+        self._importance = torch.ones((), device=device)
         self._base_rates = [group["lr"] * 1 for group in self.optimizer.param_groups]
+        self._online = any(memory.is_ring for memory in sampler.memories)
+        self._batches: list[Batch] = []
+        self._unfinished: dict[str, Any] | None = None  # a block that `limit` cut into
 
         # An optimiser with a plain number for its rate would have that number recorded for good.
-        self.uses_graphs = (
-            sampler.device.type == "cuda"
+        recordable = (
+            settings.fast_paths
+            and device.type == "cuda"
             and not any(memory.streams_from_host for memory in sampler.memories)
             and all(isinstance(rate, torch.Tensor) for rate in self._base_rates)
         )
-        self._graphs: dict[int, Callable[[], None]] = {}
-        self._graphed_tiles = sampler.memories[0].tiles
+        self.recordings = Recordings(self) if recordable else None
 
     def advance(self, limit: int, progress: float) -> int:
-        """Do up to `limit` updates, `progress` of the way through the run, and return how many."""
-        target = self._settings.target
-        count = min(limit, max(1, BLOCK_SAMPLES // self._settings.batch_size))
-        if target.tau is None:
-            count = min(count, target.sync_updates - self.updates % target.sync_updates)
-        self._schedule(progress)
-        self._run(count, partial(self._block, count))
-        self.updates += count
-        if target.tau is None and self.updates % target.sync_updates == 0:
-            self._run(0, self.target.follow)
+        """Do up to `limit` updates, `progress` of the way through the run, and return how many.
+
+        The schedules move only at the start of a block.
+        """
+        with on_stream(self.stream), flushing_denormals():
+            block = self._unfinished or self._begin_block(limit, progress)
+            count = min(limit, block["left"])
+            work = partial(self._work, count, block["size"])
+            if self.recordings and count == block["size"]:
+                self.recordings.run(count, work)
+            else:
+                with self.randomness.active():
+                    work()
+            block["left"] -= count
+            self._unfinished = block if block["left"] else None
+            self.updates += count
+            target = self._settings.target
+            if target.tau is None and self.updates % target.sync_updates == 0:
+                self.target.follow()
         return count
 
     def read_metrics(self) -> dict[str, float]:
@@ -75,7 +100,8 @@ class Learner:
         return metrics
 
     def state_dict(self) -> dict[str, Any]:
-        on_gpu = self.sampler.device.type == "cuda"
+        """Its tensors are the live ones, as a module's are."""
+        passes = self.target.passes if isinstance(self.target, BlockTarget) else {}
         return {
             "updates": self.updates,
             "network": self.network.state_dict(),
@@ -83,22 +109,47 @@ class Learner:
             "optimizer": self.optimizer.state_dict()["state"],
             "averages": self._averages.state_dict(),
             "priorities": self._priorities.tensors() if self._priorities else [],
-            "rng": torch.get_rng_state(),
-            "cuda_rng": torch.cuda.get_rng_state() if on_gpu else None,
+            "unfinished": copy.copy(self._unfinished),
+            "passes": dict(passes) if self._unfinished else {},
+            **self.randomness.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.updates = state["updates"]
         self.network.load_state_dict(state["network"])
         self.target.network.load_state_dict(state["target"])
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["optimizer"]})
+        load_optimizer_state(self.optimizer, state["optimizer"])
         self._averages.load_state_dict(state["averages"])
         if self._priorities:
             self._priorities.load(state["priorities"])
-        torch.set_rng_state(state["rng"])
-        if self.sampler.device.type == "cuda" and state["cuda_rng"] is not None:
-            torch.cuda.set_rng_state(state["cuda_rng"])
-        self._graphs.clear()
+        self._batches = []
+        self._unfinished = None if self._online else copy.copy(state.get("unfinished"))
+        if self._unfinished:
+            self._reopen_block(self._unfinished, state["passes"])
+        self.randomness.load_state_dict(state)
+        if self.recordings:
+            self.recordings.clear()
+
+    def _begin_block(self, limit: int, progress: float) -> dict[str, Any]:
+        target = self._settings.target
+        size = max(1, BLOCK_SAMPLES // self._settings.batch_size)
+        if target.tau is None:
+            size = min(size, target.sync_updates - self.updates % target.sync_updates)
+        if self._online:  # rows drawn now may be overwritten before the next call
+            size = min(size, limit)
+        self._schedule(progress)
+        return {"size": size, "left": size, "progress": progress, **self.randomness.state_dict()}
+
+    def _reopen_block(self, block: dict[str, Any], passes: dict[str, Any]) -> None:
+        self._schedule(block["progress"])
+        if self._draws_singly:
+            return
+        self.randomness.load_state_dict(block)
+        with self.randomness.active():
+            self._batches = self._draw(block["size"])[-block["left"] :]
+        if isinstance(self.target, BlockTarget):
+            device = self.sampler.device
+            self.target.passes = {name: each.to(device) for name, each in passes.items()}
 
     def _schedule(self, progress: float) -> None:
         start = self._settings.prioritized.importance_start
@@ -110,26 +161,25 @@ class Learner:
             else:
                 group["lr"] = base * scale
 
-    def _run(self, key: int, work: Callable[[], None]) -> None:
-        if not self.uses_graphs:
-            return work()
-        if self._graphed_tiles is not self.sampler.memories[0].tiles:  # the replay moved them
-            self._graphed_tiles = self.sampler.memories[0].tiles
-            self._graphs.clear()
-        if key not in self._graphs:
-            self._graphs[key] = Graphed(work)
-        return self._graphs[key]()
+    @property
+    def _draws_singly(self) -> bool:
+        """Batches can be drawn together only while no update changes the odds or the targets."""
+        return bool(self._priorities or self._settings.target.tau)
 
-    def _block(self, count: int) -> None:
-        size, tau = self._settings.batch_size, self._settings.target.tau
-        # Batches can be drawn together only while no update changes the odds or the targets.
-        together = 1 if self._priorities or tau else count
-        for _ in range(count // together):
-            block = self.sampler.batch(self._rows.draw(together * size))
-            for batch in self.target.split(block, size):
-                self._update(batch)
-            if tau:
-                self.target.follow(tau)
+    def _draw(self, count: int) -> list[Batch]:
+        block = self.sampler.batch(self._rows.draw(count * self._settings.batch_size))
+        batches = block.split(self._settings.batch_size)
+        if isinstance(self.target, BlockTarget):
+            self.target.expect(block, list(batches))
+        return batches
+
+    def _work(self, count: int, block_size: int) -> None:
+        with encoders_in(self.precision, self.network, self.target.network):
+            for _ in range(count):
+                self._batches = self._batches or self._draw(1 if self._draws_singly else block_size)
+                self._update(self._batches.pop(0))
+                if self._settings.target.tau:
+                    self.target.follow(self._settings.target.tau)
 
     def _update(self, batch: Batch) -> None:
         loss = self.algorithm.loss(self.network, self.target, batch)
@@ -153,5 +203,9 @@ def build_learner(
     if settings.prioritized.enabled:
         rows = WeightedRows(sampler.first_rows[-1], settings.prioritized.exponent, device)
         rows.admit_only(usable)
-    network = algorithm.build_network(settings.architecture, data.header.num_actions).to(device)
-    return Learner(algorithm, network, sampler, rows, settings)
+    randomness = Randomness(settings.seed, device)
+    with randomness.active():
+        network = algorithm.build_network(settings.architecture, data.header.num_actions)
+    if not is_screen(settings.observations):
+        fit_inputs(network, *data.observation_statistics())
+    return Learner(algorithm, network.to(device), sampler, rows, settings, randomness)

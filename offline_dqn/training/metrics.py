@@ -46,4 +46,5 @@ class Averages:
         return {"names": self._names, "totals": self._totals}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._names, self._totals = state["names"], state["totals"].to(self._device)
+        self._names = list(state["names"])
+        self._totals = state["totals"].to(self._device, copy=True)

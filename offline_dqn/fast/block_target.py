@@ -1,0 +1,34 @@
+"""A target network is frozen between syncs, so it can pass over a block of batches at once."""
+
+from torch import Tensor
+
+from offline_dqn.agents.networks import Network
+from offline_dqn.agents.target import Target
+from offline_dqn.data.sampler import Batch
+
+
+class BlockTarget(Target):
+    def __init__(self, online: Network) -> None:
+        super().__init__(online)
+        self._block: Batch | None = None
+        self._batches: list[Batch] = []
+        self.passes: dict[str, Tensor] = {}
+        """The outputs for each field of the block that has been asked for."""
+
+    def expect(self, block: Batch, batches: list[Batch]) -> None:
+        """`batches` are the parts of `block`, and are used up before the next sync."""
+        self._block, self._batches, self.passes = block, batches, {}
+
+    def next_outputs(self, batch: Batch) -> Tensor:
+        return self._outputs(batch, "next_observations")
+
+    def outputs(self, batch: Batch) -> Tensor:
+        return self._outputs(batch, "observations")
+
+    def _outputs(self, batch: Batch, field: str) -> Tensor:
+        index = next((i for i, known in enumerate(self._batches) if known is batch), None)
+        if index is None:
+            return self.network(getattr(batch, field))
+        if field not in self.passes:
+            self.passes[field] = self.network(getattr(self._block, field))
+        return self.passes[field].narrow(0, index * len(batch.rows), len(batch.rows))
