@@ -50,9 +50,10 @@ class NativeAtari:
         )
         self.num_actions = len(self._env.ale.get_action_set())
 
-    def reset(self, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        stacks, info = self._env.reset(seed=seeds)
-        return np.asarray(stacks), info["lives"]
+    def reset(self, lanes: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Seed the copies that the mask `lanes` picks; return their stacks and lives."""
+        stacks, info = self._env.reset(seed=seeds[lanes], options={"reset_mask": lanes})
+        return np.asarray(stacks)[lanes], info["lives"][lanes]
 
     def send(self, actions: np.ndarray) -> None:
         self._env.send(actions.astype(np.int32))
@@ -68,11 +69,11 @@ class InTurn:
     def __init__(self, make: Callable[[], gymnasium.Env], count: int) -> None:
         self._envs = [make() for _ in range(count)]
         self.num_actions = int(self._envs[0].action_space.n)  # type: ignore[attr-defined]
-        self._ended = self._actions = np.zeros(count, int)
+        self._ended, self._actions = np.zeros(count, bool), np.zeros(count, int)
 
-    def reset(self, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        starts = [env.reset(seed=int(seed)) for env, seed in zip(self._envs, seeds, strict=True)]
-        self._ended = np.zeros(len(seeds), bool)
+    def reset(self, lanes: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        starts = [self._envs[lane].reset(seed=int(seeds[lane])) for lane in np.flatnonzero(lanes)]
+        self._ended[lanes] = False
         frames, infos = zip(*starts, strict=True)
         return np.stack(frames)[:, None], np.array([info.get("lives", 0) for info in infos])
 

@@ -89,29 +89,37 @@ class Emulators:
 
     def reset(self, seeds: np.ndarray) -> np.ndarray:
         """The first stacks, zero-padded before the first frame."""
-        shown, self._lives = self._backend.reset(seeds)
-        self._ended = np.zeros_like(self._ended)
-        return self._observed(shown, fresh=~self._ended)
+        return self.reseed(np.ones(len(seeds), bool), seeds)
+
+    def reseed(self, lanes: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """Start the copies in the mask `lanes` afresh from their `seeds`; return every stack."""
+        shown, self._lives[lanes] = self._backend.reset(lanes, seeds)
+        self._ended[lanes] = False
+        self._stacks = self._stacks.copy()  # a caller may hold the last ones
+        self._stacks[lanes] = self._observed(shown, self._stacks[lanes], fresh=slice(None))
+        return self._stacks
 
     def send(self, actions: np.ndarray) -> None:
         self._backend.send(actions)
 
     def receive(self) -> Step:
         shown, rewards, game_over, time_limit, lives = self._backend.receive()
-        stacks, life_lost = self._observed(shown, fresh=self._ended), lives < self._lives
-        self._ended = game_over | time_limit
+        self._stacks = self._observed(shown, self._stacks, fresh=self._ended)
+        life_lost, self._ended = lives < self._lives, game_over | time_limit
         self._lives = lives * ~self._ended  # a new episode loses nothing
-        return Step(stacks, rewards, game_over, time_limit, life_lost)
+        return Step(self._stacks, rewards, game_over, time_limit, life_lost)
 
-    def _observed(self, shown: np.ndarray, fresh: np.ndarray) -> np.ndarray:
+    def _observed(
+        self, shown: np.ndarray, before: np.ndarray, fresh: np.ndarray | slice
+    ) -> np.ndarray:
         if self._frames_from is None:
             return shown
         frames = self._frames_from(shown)
         if self.observations.stack == 1:
             return frames[:, 0]
-        self._stacks = np.concatenate([self._stacks[:, 1:], frames], axis=1)
-        self._stacks[fresh, :-1] = 0
-        return self._stacks
+        stacks = np.concatenate([before[:, 1:], frames], axis=1)
+        stacks[fresh, :-1] = 0
+        return stacks
 
 
 class SingleEpisodes:
@@ -156,7 +164,7 @@ def screens(environment: AnyEnvironment, seed: int, actions: np.ndarray) -> Iter
         yield from _rendered(environment, seed, actions)
         return
     game = _whole_screens(environment, 1, 1, colour=True)
-    yield game.reset(np.array([seed]))[0][0, 0]
+    yield game.reset(np.array([True]), np.array([seed]))[0][0, 0]
     for action in actions[:, None]:
         game.send(action)
         yield game.receive()[0][0, 0]

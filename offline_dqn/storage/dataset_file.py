@@ -1,7 +1,6 @@
 """A dataset file, opened for reading. Everything but the frames is checked and held in memory."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -10,29 +9,13 @@ import numpy as np
 
 from offline_dqn.envs.environment import MAX_EPISODE_STEPS
 from offline_dqn.errors import UserError, blaming
-from offline_dqn.files import cache_folder, file_sha256
 from offline_dqn.progress import progress_bar
 from offline_dqn.storage.behaviour import mean_score
 from offline_dqn.storage.episode import EndReason, Episode
 from offline_dqn.storage.hdf5 import FrameReader, member
 from offline_dqn.storage.layout import FRAME_COLUMNS, ContentHash, columns, header_from
 from offline_dqn.storage.limits import MAX_EPISODES, MAX_TRANSITIONS
-
-
-def note_intact(path: Path) -> None:
-    """Record that a file which was just written has the hash it states, to save checking it."""
-    _note(file_sha256(path))
-
-
-def _note(bytes_hash: str) -> None:
-    with suppress(OSError):  # without a cache, files are only checked more often
-        (cache_folder("intact") / bytes_hash).touch()
-
-
-def _is_noted(bytes_hash: str) -> bool:
-    with suppress(OSError):
-        return (cache_folder("intact") / bytes_hash).exists()
-    return False
+from offline_dqn.storage.seal import Fingerprint
 
 
 def behaviour_score(parts: Iterable[tuple["DatasetFile", np.ndarray]]) -> float | None:
@@ -60,7 +43,6 @@ class DatasetFile:
             self._check_shapes(file)
             names = columns(self.header.protocol).keys() - FRAME_COLUMNS
             self._columns = {name: member(file, name)[:] for name in names}
-        self._intact = False
         self.actions: np.ndarray = self._columns["actions"]
         self.rewards: np.ndarray = self._columns["rewards"]
         self.end_reasons: np.ndarray = self._columns["episodes/end_reason"]
@@ -83,22 +65,25 @@ class DatasetFile:
 
     @property
     def content_hash(self) -> str:
-        """The hash of what the file holds now. A damaged or edited file is refused.
-
-        Frames are decoded only the first time that this machine meets these bytes.
-        """
+        """The hash of what the file holds now. A damaged or edited file is refused."""
         self._check_unchanged()
-        if not (self._intact or _is_noted(self.bytes_hash)):
-            with progress_bar("hashing", len(self), "steps", delay=2, leave=False) as bar:
-                for episode in self.hashed_episodes():
-                    bar.update(len(episode))
-        self._intact = True
+        if not self._fingerprint.known_intact():
+            self.check_hash()
         return self.stated_hash
 
-    @cached_property
+    def check_hash(self) -> None:
+        with progress_bar("hashing", len(self), "steps", delay=2, leave=False) as bar:
+            for episode in self.hashed_episodes():
+                bar.update(len(episode))
+
+    @property
     def bytes_hash(self) -> str:
+        return self._fingerprint.sha256
+
+    @cached_property
+    def _fingerprint(self) -> Fingerprint:
         with blaming(self.path):
-            return file_sha256(self.path)
+            return Fingerprint.of(self.path)
 
     @property
     def returns(self) -> np.ndarray:
@@ -139,6 +124,12 @@ class DatasetFile:
                     start_step=int(self.start_steps[index]),
                 )
 
+    def frame_chunks(self, final: bool = False) -> Iterator[np.ndarray]:
+        """All frames before an action in order, some at a time; or each episode's final one."""
+        self._check_unchanged()
+        with blaming(self.path), h5py.File(self.path) as file:
+            yield from FrameReader(member(file, FRAME_COLUMNS[final])).chunks()
+
     def hashed_episodes(self) -> Iterator[Episode]:
         """Every episode; raises after the last if they do not add up to the content hash."""
         content = ContentHash(self.header.protocol)
@@ -155,7 +146,7 @@ class DatasetFile:
         if content.hexdigest() != self.stated_hash:
             raise self._fault("its content hash does not match; it was damaged or edited")
         self._check_unchanged()
-        _note(self.bytes_hash)
+        self._fingerprint.note_intact()
 
     def _fault(self, cause: str) -> UserError:
         return UserError(f"{self.path}: {cause}")

@@ -13,7 +13,6 @@ from offline_dqn.errors import UserError
 from offline_dqn.files import json_sha256
 from offline_dqn.storage.episode import EndReason, Episode, Header
 
-FORMAT_VERSION = 1
 NEWEST_FORMAT = 2
 FRAME_COLUMNS = ("observations", "episodes/final_observation")
 _CHUNK_BYTES = 2**21
@@ -42,9 +41,6 @@ def columns(environment: AnyEnvironment) -> dict[str, Column]:
         "episodes/end_reason": Column(_END_REASON),
         "episodes/start_step": Column(np.dtype("<i8")),
     }
-
-
-COLUMNS = columns(Protocol.model_construct())
 
 
 def rows_of(episode: Episode, layout: dict[str, Column]) -> dict[str, np.ndarray]:
