@@ -14,15 +14,15 @@ import torch
 from benchmarks.environments import WORK
 from benchmarks.measuring import GAMES, collect, played, store
 from offline_dqn import load_dataset
-from offline_dqn.data.memory_cache import load_memory
+from offline_dqn.data.selection import Selection
 from offline_dqn.storage.writer import write_dataset
 
 MILLION = 1_000_000
 _HOLD_IN_MEMORY = """
 import sys
 from offline_dqn import load_dataset
-from offline_dqn.data.memory_cache import load_memory
-memory = load_memory(load_dataset(sys.argv[1]))
+from offline_dqn.data.selection import Selection
+memory = Selection([load_dataset(sys.argv[1])]).memory()
 print(memory.tiles.max(), memory.tile_ids.max(), flush=True)
 sys.stdin.read()
 """
@@ -57,7 +57,7 @@ def measure(path: Path) -> dict[str, Any]:
     figures = {
         "transitions": len(dataset),
         "file_bytes_each": round(path.stat().st_size / len(dataset)),
-        "memory_bytes_each": round(load_memory(dataset).frame_bytes / len(dataset)),
+        "memory_bytes_each": round(Selection([dataset]).memory().frame_bytes / len(dataset)),
         "first_open_seconds": opening[0],
         "later_open_seconds": opening[1],
         "batch_milliseconds": round(milliseconds, 2),
@@ -81,7 +81,7 @@ def copies_in_memory(path: Path, processes: int = 2) -> float:
         kilobytes += sum(int(mapping.split("Pss:")[1].split()[0]) for mapping in mappings)
     for run in runs:
         run.communicate()
-    return round(1024 * kilobytes / load_memory(load_dataset(path)).frame_bytes, 2)
+    return round(1024 * kilobytes / Selection([load_dataset(path)]).memory().frame_bytes, 2)
 
 
 def collect_megabytes() -> dict[int, int]:

@@ -1,35 +1,29 @@
-"""A dataset as users get it: the file, and ways to draw from it in PyTorch."""
+"""A dataset as users get it: the file, and what a `Selection` of all its episodes offers."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
 
 from offline_dqn.data.selection import Selection
-from offline_dqn.errors import UserError
 from offline_dqn.storage.dataset_file import DatasetFile
 
-if TYPE_CHECKING:
-    from offline_dqn.data.sampler import Batch
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def _of_every_episode(
+    method: Callable[Concatenate[Selection, _Arguments], _Result],
+) -> Callable[Concatenate[DatasetFile, _Arguments], _Result]:
+    @wraps(method)
+    def whole(dataset: DatasetFile, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        return method(Selection([dataset]), *args, **kwargs)
+
+    return whole
 
 
 class Dataset(DatasetFile):
-    def batches(
-        self,
-        batch_size: int = 32,
-        n_step: int = 1,
-        gamma: float = 0.99,
-        seed: int = 0,
-        device: str = "cpu",
-    ) -> Iterator["Batch"]:
-        """Uniformly drawn batches of tensors, without end, for a training loop of your own."""
-        import torch
-
-        from offline_dqn.data.row_choice import UniformRows
-        from offline_dqn.data.sampler import Sampler
-
-        if min(batch_size, n_step) < 1 or not 0 <= gamma <= 1:
-            raise UserError("batch_size and n_step must be at least 1, and gamma from 0 to 1")
-        everything = Selection([self])
-        sampler = Sampler(everything.memories(torch.device(device)), n_step, gamma)
-        rows = UniformRows(everything.rows().to(device), torch.Generator(device).manual_seed(seed))
-        while True:
-            yield sampler.batch(rows.draw(batch_size))
+    subset = _of_every_episode(Selection.subset)
+    filter = _of_every_episode(Selection.filter)
+    split = _of_every_episode(Selection.split)
+    sequences = _of_every_episode(Selection.sequences)
+    batches = _of_every_episode(Selection.batches)

@@ -1,13 +1,15 @@
 """Transitions as tensors, in the one layout that online and offline learning share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numba
+import numpy as np
 import torch
 from torch import Tensor
 
-from offline_dqn.data.tiles import decode
-from offline_dqn.envs.protocol import STACK
+from offline_dqn.data.tiles import ATARI_TILING, Tiling
+from offline_dqn.errors import UserError
 
 # What a row is. Each episode ends in a row that holds its final frame and no action.
 STEP, GAME_OVER, CUT_SHORT = 0, 1, 2
@@ -15,7 +17,7 @@ STEP, GAME_OVER, CUT_SHORT = 0, 1, 2
 _FRAME_TENSORS = ("tiles", "tile_ids")
 
 
-@dataclass
+@dataclass(eq=False)
 class Memory:
     """One row a frame. Row r's successor is `r + stride`, wrapping round at the end."""
 
@@ -25,9 +27,20 @@ class Memory:
     rewards: Tensor
     kinds: Tensor
     history: Tensor
-    """How many earlier frames of its episode a row's stack holds: 0 to 3."""
+    """How many frames of its episode came before a row. A ring counts only as far as a stack."""
     stride: int = 1
     is_ring: bool = False
+    tiling: Tiling = ATARI_TILING
+    clips_rewards: bool = True
+    frames: Tensor | None = None
+    """Each row's place in `tile_ids`, where that holds other episodes too."""
+    tasks: Tensor | None = None
+    """Each row's game, where there are several."""
+    legal: Tensor | None = None
+    """bool (tasks, actions), likewise."""
+    returns_to_go: Tensor | None = None
+    """A ring's own discounted returns, filled in as its episodes end."""
+    _returns: dict[tuple[float, bool], Tensor] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -55,6 +68,17 @@ class Memory:
         }
         return replace(self, **moved)
 
+    def compacted(self) -> Self:
+        """A copy that holds only the frames and tiles of its own rows."""
+        if self.frames is None:
+            return self
+        ids = self.tile_ids.numpy()[self.frames.numpy()]
+        used = np.zeros(len(self.tiles), bool)
+        used[0] = used[ids] = True
+        renumbered = used.cumsum(dtype=np.int32) - 1
+        tiles, tile_ids = map(torch.from_numpy, (self.tiles.numpy()[used], renumbered[ids]))
+        return replace(self, tiles=tiles, tile_ids=tile_ids, frames=None)
+
     def shifted(self, rows: Tensor, steps: Tensor) -> Tensor:
         return (rows + steps * self.stride) % len(self)
 
@@ -62,10 +86,49 @@ class Memory:
         """(B, K): the rows that lie each of `steps` (K,) after each of `rows` (B,)."""
         return self.shifted(rows[:, None], steps)
 
+    def stack_tile_ids(self, rows: Tensor) -> Tensor:
+        """(B, stack, tiles a frame), oldest frame first, blank before the episode's start."""
+        back = torch.arange(1 - self.tiling.observations.stack, 1, device=self.device)
+        frames = self.after(rows, back)
+        if self.frames is not None:
+            frames = self.frames[frames]
+        in_episode = (self.history[rows, None] + back >= 0).to(self.tiles.device)
+        ids = self.tile_ids.index_select(0, frames.flatten().to(self.tiles.device))
+        return ids.view(*frames.shape, self.tiling.per_frame) * in_episode[..., None]
+
     def stacks(self, rows: Tensor) -> Tensor:
-        """uint8 (B, 4, 84, 84), oldest frame first, black before the episode's start."""
-        back = torch.arange(STACK - 1, -1, -1, device=self.device)
-        frame_rows = self.after(rows, -back).to(self.tiles.device)
-        in_episode = (self.history[rows, None] >= back).to(self.tiles.device)
-        ids = self.tile_ids[frame_rows] * in_episode[..., None]
-        return decode(ids, self.tiles).to(self.device)
+        """The observations in `rows`, as a network gets them."""
+        frames = self.tiling.decode(self.stack_tile_ids(rows), self.tiles)
+        return frames.view(-1, *self.tiling.observations.shape).to(self.device)
+
+    def logged_steps(self) -> Tensor:
+        """Which rows of a fixed memory have an action, even one whose next frame is unknown."""
+        return self.history.roll(-1) > 0
+
+    def returns(self, gamma: float, raw: bool = False) -> Tensor:
+        """Each row's return to go: over the rewards that learners see, or over all as logged."""
+        if self.is_ring:
+            if raw or self.returns_to_go is None:
+                raise UserError("returns to go need finished episodes, so there are none online")
+            return self.returns_to_go
+        if (gamma, raw) not in self._returns:
+            counted = self.logged_steps() if raw else self.kinds == STEP
+            clip = self.clips_rewards and not raw
+            returns = discounted_returns(
+                self.rewards.cpu().numpy(), counted.cpu().numpy(), gamma, clip
+            )
+            self._returns[gamma, raw] = torch.from_numpy(returns).to(self.device)
+        return self._returns[gamma, raw]
+
+
+@numba.njit(cache=True)
+def discounted_returns(
+    rewards: np.ndarray, in_episode: np.ndarray, gamma: float, clip: bool = True
+) -> np.ndarray:
+    """Each row's discounted sum of rewards, up to the next row that is in no episode."""
+    returns = np.empty(len(rewards), np.float32)
+    total, limit = 0.0, 1.0 if clip else np.inf
+    for row in range(len(rewards) - 1, -1, -1):
+        total = min(max(rewards[row], -limit), limit) + gamma * total if in_episode[row] else 0.0
+        returns[row] = total
+    return returns

@@ -27,12 +27,19 @@ class UniformRows:
 class MixedRows:
     """Each row comes from `second` with probability `share`, and otherwise from `first`."""
 
-    def __init__(self, first: RowChoice, second: RowChoice, share: float) -> None:
-        self._first, self._second, self._share = first, second, share
+    def __init__(
+        self,
+        first: RowChoice,
+        second: RowChoice,
+        share: float,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        self._first, self._second, self._share, self._generator = first, second, share, generator
 
     def draw(self, count: int) -> Tensor:
         first, second = self._first.draw(count), self._second.draw(count)
-        return torch.where(torch.rand(count, device=first.device) < self._share, second, first)
+        chance = torch.rand(count, device=first.device, generator=self._generator)
+        return torch.where(chance < self._share, second, first)
 
 
 class WeightedRows:
@@ -42,8 +49,14 @@ class WeightedRows:
     admitted. With exponent 0 the admitted rows are equally likely.
     """
 
-    def __init__(self, size: int, exponent: float, device: torch.device) -> None:
-        self.exponent = exponent
+    def __init__(
+        self,
+        size: int,
+        exponent: float,
+        device: torch.device,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        self.exponent, self._generator = exponent, generator
         self._heaviest = torch.ones((), dtype=torch.float64, device=device)
         self._levels: list[Tensor] = []  # leaves first; a node is a row of its children's weights
         while not self._levels or size > 1:
@@ -74,7 +87,9 @@ class WeightedRows:
 
     def draw(self, count: int) -> Tensor:
         root = self._levels[-1]
-        target = torch.rand(count, 1, dtype=root.dtype, device=root.device) * root.sum()
+        target = root.sum() * torch.rand(
+            count, 1, dtype=root.dtype, device=root.device, generator=self._generator
+        )
         nodes = torch.zeros(count, dtype=torch.long, device=root.device)
         for level in reversed(self._levels):
             weights = level[nodes]

@@ -1,21 +1,24 @@
-"""From rows of one or more `Memory` objects to batches of n-step transitions."""
+"""From rows of a `Memory`, or of a ring and a fixed one, to batches of n-step transitions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from typing import Any, Self
 
-import numba
-import numpy as np
 import torch
 from torch import Tensor
 
 from offline_dqn.data.memory import GAME_OVER, STEP, Memory
-from offline_dqn.envs.protocol import FRAME_SIZE
+from offline_dqn.data.memory import discounted_returns as discounted_returns
+from offline_dqn.data.sequences import Sequences
+from offline_dqn.data.shifts import image_axes, shift_images
 from offline_dqn.errors import UserError
 
+_GATHERED = ("observations", "next_observations", "next_actions", "tasks", "legal")
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Batch:
     """Transitions whose TD target is `rewards + discounts * value(next_observations)`.
 
@@ -27,18 +30,20 @@ class Batch:
     next_rows: Tensor
     actions: Tensor
     rewards: Tensor
-    """The discounted sum of up to n clipped rewards."""
+    """The discounted sum of up to n rewards, clipped if the environment says so."""
     discounts: Tensor
     """Gamma to the power of the steps taken; 0 after a game over."""
+    shifts: Tensor | None = None
+    """(B, 2, 2): the offset (y, x) of each observation and next observation."""
 
     @cached_property
     def observations(self) -> Tensor:
-        """uint8 (B, 4, 84, 84), oldest frame first."""
-        return self.sampler.stacks(self.rows)
+        """For Atari, uint8 (B, 4, 84, 84), oldest frame first."""
+        return self.sampler.stacks(self.rows, self._offsets(0))
 
     @cached_property
     def next_observations(self) -> Tensor:
-        return self.sampler.stacks(self.next_rows)
+        return self.sampler.stacks(self.next_rows, self._offsets(1))
 
     @cached_property
     def next_actions(self) -> Tensor:
@@ -52,27 +57,80 @@ class Batch:
 
     @cached_property
     def returns_to_go(self) -> Tensor:
-        """The discounted clipped rewards from here to the logged episode's end. Offline only."""
-        return self.sampler.returns_to_go[self.rows]
+        """The discounted rewards, as in `rewards`, from here to the logged episode's end."""
+        gamma = self.sampler.gamma
+        return self.sampler.gather(self.rows, lambda memory, rows: memory.returns(gamma)[rows])
+
+    @cached_property
+    def tasks(self) -> Tensor:
+        """Each row's game, as an index into the data's `environments`."""
+        tasks = self.sampler.memories[0].tasks
+        return torch.zeros_like(self.actions) if tasks is None else tasks[self.rows].long()
+
+    @cached_property
+    def legal(self) -> Tensor | None:
+        """bool (B, actions): those of each row's game. None where there is only one."""
+        legal = self.sampler.memories[0].legal
+        return None if legal is None else legal[self.tasks]
+
+    def sequence(self, length: int) -> Sequences:
+        """The window of up to `length` steps that ends at each row."""
+        if "sampler" not in vars(self):
+            raise UserError("a moved or unpickled batch has no windows; use dataset.sequences()")
+        return Sequences(self.sampler.memories[0], self.rows, length, self._offsets(0))
 
     def split(self, size: int) -> list["Batch"]:
-        columns = (self.rows, self.next_rows, self.actions, self.rewards, self.discounts)
+        columns = [self.rows, self.next_rows, self.actions, self.rewards, self.discounts]
+        columns += [] if self.shifts is None else [self.shifts]
         pieces = zip(*(column.split(size) for column in columns), strict=True)
         return [Batch(self.sampler, *piece) for piece in pieces]
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
+        """A batch with every field on `device`, and no tie to the dataset."""
+        moved = object.__new__(type(self))
+        for name, value in self.__getstate__().items():
+            vars(moved)[name] = (
+                None if value is None else value.to(device, non_blocking=non_blocking)
+            )
+        return moved
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Its own tensors, without the dataset."""
+        if "sampler" in vars(self):
+            online = any(memory.is_ring for memory in self.sampler.memories)
+            for name in _GATHERED if online else (*_GATHERED, "returns_to_go"):
+                getattr(self, name)
+        return {name: value for name, value in vars(self).items() if name != "sampler"}
+
+    def __repr__(self) -> str:
+        return f"Batch({len(self.rows)} transitions on {self.rows.device})"
+
+    def _offsets(self, which: int) -> Tensor | None:
+        return None if self.shifts is None else self.shifts[:, which]
 
 
 class Sampler:
     """Rows are numbered through the memories in order."""
 
     def __init__(
-        self, memories: list[Memory], n_step: int, gamma: float, shift_pixels: int = 0
+        self,
+        memories: list[Memory],
+        n_step: int,
+        gamma: float,
+        shift_pixels: int = 0,
+        generator: torch.Generator | None = None,
     ) -> None:
-        self.memories = memories
+        self.memories, self.gamma, self.generator = memories, gamma, generator
         self.device = memories[0].device
         self.first_rows = list(accumulate(map(len, memories), initial=0))
-        self._gamma, self._shift_pixels = gamma, shift_pixels
+        self._shift_pixels = shift_pixels
+        if shift_pixels:
+            self._image_axes = image_axes(memories[0].tiling.observations)
         self._ahead = torch.arange(n_step, device=self.device)
         self._powers = (gamma ** torch.arange(n_step + 1.0).double()).float().to(self.device)
+
+    def __len__(self) -> int:
+        return self.first_rows[-1]
 
     def batch(self, rows: Tensor) -> Batch:
         """The transitions that start in `rows`, each cut off at its episode's end."""
@@ -83,19 +141,27 @@ class Sampler:
         rewards = self.gather(
             rows, lambda memory, at: memory.rewards[memory.after(at, self._ahead)]
         )
+        if self.memories[0].clips_rewards:
+            rewards = rewards.clamp(-1, 1)
         game_over = self.gather(next_rows, lambda memory, at: memory.kinds[at]) == GAME_OVER
+        shifts = None
+        if most := self._shift_pixels:
+            shifts = torch.randint(
+                -most, most + 1, (len(rows), 2, 2), device=self.device, generator=self.generator
+            )
         return Batch(
             self,
             rows,
             next_rows,
             actions=self.gather(rows, lambda memory, at: memory.actions[at]).long(),
-            rewards=(rewards.clamp(-1, 1) * in_episode * self._powers[:-1]).sum(1),
+            rewards=(rewards * in_episode * self._powers[:-1]).sum(1),
             discounts=self._powers[steps] * ~game_over,
+            shifts=shifts,
         )
 
-    def stacks(self, rows: Tensor) -> Tensor:
+    def stacks(self, rows: Tensor, offsets: Tensor | None = None) -> Tensor:
         stacks = self.gather(rows, Memory.stacks)
-        return random_shift(stacks, self._shift_pixels) if self._shift_pixels else stacks
+        return stacks if offsets is None else shift_images(stacks, offsets, self._image_axes)
 
     def gather(self, rows: Tensor, read: Callable[[Memory, Tensor], Tensor]) -> Tensor:
         """`read` each row from its own memory, in shapes that do not depend on the rows."""
@@ -108,34 +174,3 @@ class Sampler:
             values = found if values is None else torch.where(mine, found, values)
         assert values is not None
         return values
-
-    @cached_property
-    def returns_to_go(self) -> Tensor:
-        if any(memory.is_ring for memory in self.memories):
-            raise UserError("returns_to_go needs finished episodes, so it is not there online")
-        returns = [
-            discounted_returns(
-                m.rewards.cpu().numpy(), (m.kinds == STEP).cpu().numpy(), self._gamma
-            )
-            for m in self.memories
-        ]
-        return torch.from_numpy(np.concatenate(returns)).to(self.device)
-
-
-@numba.njit(cache=True)
-def discounted_returns(rewards: np.ndarray, in_episode: np.ndarray, gamma: float) -> np.ndarray:
-    """Each row's discounted sum of clipped rewards, up to the next row that is in no episode."""
-    returns = np.empty(len(rewards), np.float32)
-    total = 0.0
-    for row in range(len(rewards) - 1, -1, -1):
-        total = min(max(rewards[row], -1.0), 1.0) + gamma * total if in_episode[row] else 0.0
-        returns[row] = total
-    return returns
-
-
-def random_shift(stacks: Tensor, pixels: int) -> Tensor:
-    """DrQ's augmentation (Kostrikov et al. 2021): move each stack, repeating its edge pixels."""
-    offsets = torch.randint(-pixels, pixels + 1, (2, len(stacks), 1), device=stacks.device)
-    ys, xs = (torch.arange(FRAME_SIZE, device=stacks.device) + offsets).clamp(0, FRAME_SIZE - 1)
-    moved = stacks.gather(2, ys[:, None, :, None].expand_as(stacks))
-    return moved.gather(3, xs[:, None, None, :].expand_as(stacks))

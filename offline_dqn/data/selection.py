@@ -1,147 +1,253 @@
-"""The episodes that a run learns from: one dataset or several, whole or in part, never copied."""
+"""The episodes that a run learns from: one dataset or several, whole or in part."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, Self
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from offline_dqn.data.episode_choice import EpisodeSummary, picked, spread, summary
+from offline_dqn.data.episode_choice import Subset as Subset
+from offline_dqn.data.mixing import ALE_ACTIONS, check_mixable
+from offline_dqn.envs.environment import GymEnvironment, Observations
+from offline_dqn.envs.protocol import Protocol
 from offline_dqn.errors import UserError
 from offline_dqn.files import json_sha256
-from offline_dqn.schema import Checked
-from offline_dqn.settings import Seed, Share
 from offline_dqn.storage.dataset_file import DatasetFile
-from offline_dqn.storage.episode import Header
+from offline_dqn.storage.episode import Episode, Header
 
 if TYPE_CHECKING:
     import torch
 
     from offline_dqn.data.memory import Memory
-
-_CARD_SHARE = 0.8
-"""Frames that would take more of a GPU's free memory than this stay on the host."""
-
-
-class Subset(Checked):
-    fraction: Share
-    pick: Literal["spread", "first", "last", "best"]
-    seed: Seed
+    from offline_dqn.data.sampler import Batch
+    from offline_dqn.data.torch_datasets import SequenceDataset, TransitionDataset
 
 
-@dataclass(frozen=True)
 class Selection:
-    datasets: list[DatasetFile]
-    chosen: list[np.ndarray] | None = None
-    """For each dataset, the indices of its episodes that are in; by default, all."""
+    """Datasets are kept in order of game and content, so the order given has no effect."""
 
-    def __post_init__(self) -> None:
-        first = self.datasets[0]
-        for other in self.datasets[1:]:
-            ours, theirs = first.header.protocol.model_dump(), other.header.protocol.model_dump()
-            if differing := [key for key in ours if ours[key] != theirs[key]]:
-                raise UserError(
-                    f"{first.name} and {other.name} cannot be mixed: they differ in "
-                    + ", ".join(differing)
-                )
+    def __init__(
+        self,
+        datasets: Sequence[DatasetFile],
+        chosen: Sequence[np.ndarray | Sequence[int]] | None = None,
+    ) -> None:
+        """`chosen` has the indices of each dataset's episodes that are in; by default, all."""
+        if chosen is None:
+            chosen = [np.arange(len(dataset.starts)) for dataset in datasets]
+        parts = [(d, np.unique(each)) for d, each in zip(datasets, chosen, strict=True) if len(each)]
+        if not parts:
+            raise UserError("no episode is left to learn from")
+        for dataset, episodes in parts:
+            if episodes.dtype.kind not in "iu" or episodes[0] < 0 or episodes[-1] >= len(dataset.starts):
+                raise UserError(f"{dataset.name} has episodes 0 to {len(dataset.starts) - 1}")
+        self._parts = sorted(
+            ((dataset, episodes.astype("<i8")) for dataset, episodes in parts),
+            key=lambda part: (part[0].header.protocol.name, part[0].content_hash, part[1].tobytes()),
+        )
+        self.datasets = [dataset for dataset, _ in self._parts]
+        check_mixable(self.datasets)
 
-    @property
-    def name(self) -> str:
-        return "+".join(dataset.name for dataset in self.datasets)
+    def __len__(self) -> int:
+        """The number of transitions."""
+        return sum(int(dataset.lengths[episodes].sum()) for dataset, episodes in self._parts)
 
-    @property
-    def header(self) -> Header:
-        return self.datasets[0].header
-
-    @property
-    def content_hash(self) -> str:
-        hashes = [dataset.content_hash for dataset in self.datasets]
-        return hashes[0] if len(hashes) == 1 else json_sha256(hashes)
-
-    def parts(self) -> list[tuple[DatasetFile, np.ndarray]]:
-        chosen = self.chosen or [np.arange(len(dataset.starts)) for dataset in self.datasets]
-        return list(zip(self.datasets, chosen, strict=True))
+    def __repr__(self) -> str:
+        return f"{len(self):,} transitions in {len(self.returns):,} episodes of {self.name}"
 
     @property
     def transitions(self) -> int:
-        return sum(int(dataset.lengths[episodes].sum()) for dataset, episodes in self.parts())
+        return len(self)
+
+    def parts(self) -> list[tuple[DatasetFile, np.ndarray]]:
+        return list(self._parts)
+
+    @property
+    def name(self) -> str:
+        return "+".join(sorted(dataset.name for dataset in self.datasets))
+
+    @property
+    def header(self) -> Header:
+        """The first dataset's, which speaks for all where there is one game."""
+        return self.datasets[0].header
+
+    @property
+    def is_whole(self) -> bool:
+        return all(len(episodes) == len(dataset.starts) for dataset, episodes in self._parts)
+
+    @property
+    def source_hash(self) -> str:
+        """Of the datasets, whichever of their episodes are in."""
+        return _joined([dataset.content_hash for dataset in self.datasets])
+
+    @property
+    def content_hash(self) -> str:
+        """Of what is learned from. For whole datasets with raw rewards, it is `source_hash`."""
+        return _joined([_part_hash(*part) for part in self._parts])
+
+    @property
+    def environments(self) -> list[Protocol | GymEnvironment]:
+        """One for each task."""
+        return list({d.header.protocol.name: d.header.protocol for d in self.datasets}.values())
+
+    def per_task(self) -> list[Self]:
+        """The episodes of each of `environments`, in its own action set."""
+        return [
+            self._with([e if d.header.protocol == task else e[:0] for d, e in self._parts])
+            for task in self.environments
+        ]
+
+    @property
+    def observations(self) -> Observations:
+        return self.header.protocol.observations
+
+    @property
+    def num_actions(self) -> int:
+        return self.header.num_actions if len(self.environments) == 1 else ALE_ACTIONS
+
+    @property
+    def legal_actions(self) -> list[list[int]]:
+        """For each task, where its own actions are among `num_actions`."""
+        if len(self.environments) == 1:
+            return [list(range(self.num_actions))]
+        return [list(game.legal_actions) for game in self.environments if isinstance(game, Protocol)]
+
+    @property
+    def returns(self) -> np.ndarray:
+        """Each episode's sum of rewards as logged."""
+        return np.concatenate([dataset.returns[episodes] for dataset, episodes in self._parts])
 
     @property
     def behaviour_score(self) -> float | None:
         """The mean score of the episodes played to their end; None if no score is known."""
-        if any(dataset.header.rewards_clipped for dataset in self.datasets):
+        if len(self.environments) > 1 or any(d.header.rewards_clipped for d in self.datasets):
             return None
-        scores = np.concatenate([d.returns[chosen[d.whole[chosen]]] for d, chosen in self.parts()])
+        scores = np.concatenate([d.returns[chosen[d.whole[chosen]]] for d, chosen in self._parts])
         return float(scores.mean()) if len(scores) else None
 
-    def subset(self, subset: Subset) -> Self:
-        """About `subset.fraction` of each dataset's transitions, in whole episodes."""
-        if subset.fraction == 1:
-            return self
-        chosen = [_pick(dataset, episodes, subset) for dataset, episodes in self.parts()]
-        for dataset, episodes in zip(self.datasets, chosen, strict=True):
+    def episodes(self) -> Iterator[Episode]:
+        for dataset, episodes in self._parts:
+            yield from dataset.episodes(episodes)
+
+    def observation_statistics(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and standard deviation of each entry of a frame. The latter may be 0."""
+        return self._statistics
+
+    def subset(self, fraction: Any, pick: str = "spread", seed: int = 0) -> Self:
+        """About `fraction` of each dataset's transitions, in whole episodes."""
+        if isinstance(fraction, Subset):
+            fraction, pick, seed = fraction.fraction, fraction.pick, fraction.seed
+        subset = Subset.check({"fraction": fraction, "pick": pick, "seed": seed}, "subset.")
+        chosen = [picked(dataset, episodes, subset) for dataset, episodes in self._parts]
+        for (dataset, before), episodes in zip(self._parts, chosen, strict=True):
             if not len(episodes):
                 raise UserError(
-                    f"subset.fraction={subset.fraction} of {dataset.path} is less than one of its "
-                    f"{len(dataset.starts)} episodes, so the subset is empty; raise it"
+                    f"subset.fraction={fraction} of {dataset.path} is less than one of its "
+                    f"{len(before)} episodes, so the subset is empty; raise it"
                 )
-        return replace(self, chosen=chosen)
+        return self._with(chosen)
 
-    def hold_out(self, fraction: float, seed: int) -> tuple[Self, Self]:
-        """The episodes to learn from, and at least one a dataset, spread over it, to test on."""
+    def filter(self, keep: Callable[[EpisodeSummary], bool] | np.ndarray | Sequence[bool]) -> Self:
+        """The episodes for which `keep` holds: a function, or a flag for each of `returns`."""
+        if callable(keep):
+            keep = [bool(keep(summary(d, index))) for d, each in self._parts for index in each]
+        flags, sizes = np.asarray(keep), [len(episodes) for _, episodes in self._parts]
+        if flags.dtype != bool or flags.shape != (sum(sizes),):
+            raise UserError(
+                f"filter takes a function of an episode, or {sum(sizes)} booleans, one for each"
+            )
+        if not flags.any():
+            raise UserError(f"the filter keeps none of the {len(flags)} episodes of {self.name}")
+        pieces = np.split(flags, np.cumsum(sizes)[:-1])
+        return self._with([e[piece] for (_, e), piece in zip(self._parts, pieces, strict=True)])
+
+    def split(self, fraction: float = 0.1, seed: int = 0) -> tuple[Self, Self]:
+        """Episodes to learn from, and `fraction` of each dataset's, at least one, to validate on."""
+        if not 0 < fraction < 1:
+            raise UserError(f"the fraction to hold out must be between 0 and 1, not {fraction}")
         kept, held = [], []
-        for dataset, episodes in self.parts():
+        for dataset, episodes in self._parts:
             count = max(1, round(fraction * len(episodes)))
             if count >= len(episodes):
                 raise UserError(
-                    f"eval.holdout={fraction} leaves none of {dataset.path} to learn from"
+                    f"holding out {fraction} (eval.holdout) of {len(episodes)} episodes "
+                    f"leaves none of {dataset.path} to learn from"
                 )
-            held.append(np.sort(_spread(episodes, seed)[:count]))
+            held.append(spread(episodes, seed)[:count])
             kept.append(np.setdiff1d(episodes, held[-1]))
-        return replace(self, chosen=kept), replace(self, chosen=held)
+        return self._with(kept), self._with(held)
 
-    def rows(self, first_only: bool = False) -> "torch.Tensor":
-        """The rows of `memories()` at which a transition, or only an episode, starts."""
-        import torch
+    hold_out = split
 
-        rows, offset = [], 0
-        for dataset, episodes in self.parts():
-            usable = dataset.lengths - ~(dataset.has_final_observation | dataset.terminal)
-            for episode in episodes:
-                first = offset + dataset.starts[episode] + episode
-                count = min(usable[episode], 1) if first_only else usable[episode]
-                rows.append(np.arange(first, first + count, dtype=np.int32))
-            offset += len(dataset) + len(dataset.starts)
-        if offset >= 2**31:
-            raise UserError(f"{self.name} is over the limit of 2 billion frames in one mixture")
-        if not sum(map(len, rows)):
-            raise UserError(f"{self.name} has no transition whose outcome is known")
-        return torch.from_numpy(np.concatenate(rows))
+    def sequences(self, length: int) -> "SequenceDataset":
+        """A map-style torch dataset of the windows of up to `length` steps that end at each step."""
+        from offline_dqn.data.torch_datasets import SequenceDataset
+
+        return SequenceDataset(self.memory, length)
+
+    def batches(
+        self,
+        batch_size: int = 32,
+        n_step: int = 1,
+        gamma: float = 0.99,
+        seed: int = 0,
+        device: "str | torch.device" = "cpu",
+    ) -> Iterator["Batch"]:
+        """Uniformly drawn batches of tensors, without end, for a training loop of your own."""
+        from offline_dqn.data.torch_datasets import endless_batches
+
+        return endless_batches(self.memory(device), self.rows(), batch_size, n_step, gamma, seed)
+
+    def memory(self, device: "str | torch.device" = "cpu") -> "Memory":
+        """These episodes and no others, in the order of `parts()`."""
+        from offline_dqn.data.fixed_memory import Part, fixed_memory
+
+        tasks = self.environments
+        parts = [Part(d, each, tasks.index(d.header.protocol)) for d, each in self._parts]
+        return fixed_memory(parts, self.legal_actions, self.content_hash, device)
 
     def memories(self, device: "torch.device") -> list["Memory"]:
+        return [self.memory(device)]
+
+    def rows(self, first_only: bool = False) -> "torch.Tensor":
+        """The rows of `memory()` at which a transition, or only an episode, starts."""
         import torch
 
-        from offline_dqn.data.memory_cache import load_memory
+        lengths = np.concatenate([d.lengths[each] for d, each in self._parts])
+        known = np.concatenate([(d.has_final_observation | d.terminal)[e] for d, e in self._parts])
+        counts = np.minimum(lengths - ~known, 1) if first_only else lengths - ~known
+        if not counts.any():
+            raise UserError(f"{self.name} has no transition whose outcome is known")
+        unused = lengths + 1 - counts
+        skipped = (unused.cumsum() - unused).astype(np.int32).repeat(counts)
+        return torch.from_numpy(np.arange(len(skipped), dtype=np.int32) + skipped)
 
-        memories = [load_memory(dataset) for dataset in self.datasets]
-        if device.type == "cpu":
-            return memories
-        needed = sum(memory.frame_bytes for memory in memories)
-        fits = needed < _CARD_SHARE * torch.cuda.mem_get_info(device)[0]
-        return [memory.to(device, frames_too=fits) for memory in memories]
+    def _with(self, chosen: list[np.ndarray]) -> Self:
+        return type(self)(self.datasets, chosen)
+
+    @cached_property
+    def _statistics(self) -> tuple[np.ndarray, np.ndarray]:
+        # Sums are taken about the first frame, so that a constant entry has no deviation at all.
+        origin = next(self.episodes()).observations[0].astype(np.float64)
+        sums, squares = np.zeros_like(origin), np.zeros_like(origin)
+        for episode in self.episodes():
+            offsets = episode.observations - origin
+            sums += offsets.sum(0)
+            squares += np.square(offsets).sum(0)
+        mean = sums / len(self)
+        deviation = np.sqrt(np.maximum(squares / len(self) - mean**2, 0))
+        return (origin + mean).astype(np.float32), deviation.astype(np.float32)
 
 
-def _pick(dataset: DatasetFile, episodes: np.ndarray, subset: Subset) -> np.ndarray:
-    if subset.pick == "best":  # a return cut short by the end of collection is not a score
-        order = episodes[np.lexsort((-dataset.returns[episodes], ~dataset.whole[episodes]))]
-    elif subset.pick == "spread":
-        order = _spread(episodes, subset.seed)
-    else:
-        order = episodes if subset.pick == "first" else episodes[::-1]
-    lengths = dataset.lengths[order]
-    # An episode is in if most of it fits the budget.
-    return np.sort(order[lengths.cumsum() - lengths / 2 <= subset.fraction * lengths.sum()])
+def _part_hash(dataset: DatasetFile, episodes: np.ndarray) -> str:
+    changes: dict[str, Any] = {}
+    if len(episodes) < len(dataset.starts):
+        changes["episodes"] = hashlib.sha256(episodes.tobytes()).hexdigest()
+    if dataset.header.rewards_clipped:
+        changes["rewards"] = "clipped"
+    return json_sha256([dataset.content_hash, changes]) if changes else dataset.content_hash
 
 
-def _spread(episodes: np.ndarray, seed: int) -> np.ndarray:
-    """An order in which every beginning is spread evenly over the run: golden-ratio steps."""
-    phase = np.random.default_rng(seed).random()
-    return episodes[np.argsort((phase + np.arange(len(episodes)) * (5**0.5 - 1) / 2) % 1)]
+def _joined(hashes: list[str]) -> str:
+    return hashes[0] if len(hashes) == 1 else json_sha256(hashes)

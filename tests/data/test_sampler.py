@@ -11,12 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import episode, write_episodes
 
-from offline_dqn.data import memory_cache
+from offline_dqn.data import frame_cache
 from offline_dqn.data import online_replay as replay
 from offline_dqn.data.row_choice import MixedRows, UniformRows, WeightedRows
-from offline_dqn.data.sampler import Sampler, random_shift
+from offline_dqn.data.sampler import Sampler
 from offline_dqn.data.selection import Selection
-from offline_dqn.data.tiles import decode, encode, gather_tiles, tile_table
+from offline_dqn.data.shifts import shift_images
+from offline_dqn.data.tiles import ATARI_TILING as TILING
 
 CPU, GAMMA = torch.device("cpu"), 0.5
 SHAPES = st.tuples(st.integers(1, 9), st.booleans(), st.booleans())  # length, terminal, has final
@@ -76,10 +77,10 @@ def test_offline_transitions_and_mixtures(datasets, n_step):
         [random_episode(rng, *shape) for shape in [(2, True), *shapes]] for shapes in datasets
     ]
     with tempfile.TemporaryDirectory() as folder:
-        data = Selection(
-            [write_episodes(Path(folder, f"{n}.h5"), each) for n, each in enumerate(played)]
-        )
-        batch = Sampler(data.memories(CPU), n_step, GAMMA).batch(data.rows().long())
+        files = [write_episodes(Path(folder, f"{n}.h5"), each) for n, each in enumerate(played)]
+        data = Selection(files)
+        played = [played[files.index(file)] for file in data.datasets]
+        batch = Sampler([data.memory()], n_step, GAMMA).batch(data.rows().long())
     expected = [
         t for episodes in played for each in episodes for t in naive_transitions(each, n_step)
     ]
@@ -161,18 +162,18 @@ def test_mixed_rows_keep_their_share():
 
 def test_tiles_decode_alike_on_any_device_and_compress_real_play(breakout):
     frames = np.concatenate([each.observations for each in breakout.episodes()])
-    table = tile_table(49 * len(frames) + 1)
-    ids, tiles = torch.from_numpy(encode(frames, table)), torch.from_numpy(table.rows)
-    np.testing.assert_array_equal(decode(ids, tiles), frames)
-    np.testing.assert_array_equal(gather_tiles(ids, tiles).view(torch.uint8), frames)
+    table = TILING.table(49 * len(frames) + 1)
+    ids, tiles = torch.from_numpy(TILING.encode(frames, table)), torch.from_numpy(table.rows)
+    np.testing.assert_array_equal(TILING.decode(ids, tiles), frames)
+    np.testing.assert_array_equal(TILING.gather(ids, tiles), frames)
     assert (ids.nbytes + tiles.nbytes) / len(frames) < 600
 
 
 def test_frames_that_do_not_compress_spill_to_the_memory_map(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory_cache, "TABLE_TILES", 7000)
+    monkeypatch.setattr(frame_cache, "TABLE_TILES", 9000)
     played = random_episode(np.random.default_rng(1), 400, terminal=False)
     data = Selection([write_episodes(tmp_path / "noise.h5", [played])])
-    batch = Sampler(data.memories(CPU), 1, GAMMA).batch(data.rows().long())
+    batch = Sampler([data.memory()], 1, GAMMA).batch(data.rows().long())
     for index, transition in enumerate(naive_transitions(played, 1)):
         assert_matches(batch, index, transition)
 
@@ -181,6 +182,6 @@ def test_a_random_shift_moves_all_four_frames_together():
     torch.manual_seed(0)
     stacks = torch.zeros(500, 4, 84, 84, dtype=torch.uint8)
     stacks[:, :, 40, 50] = 1
-    places = random_shift(stacks, 1).flatten(2).argmax(2)
+    places = shift_images(stacks, torch.randint(-1, 2, (500, 2)), (-2, -1)).flatten(2).argmax(2)
     assert (places == places[:, :1]).all()
     assert set(places[:, 0].tolist()) == {84 * y + x for y in (39, 40, 41) for x in (49, 50, 51)}
