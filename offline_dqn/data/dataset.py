@@ -15,7 +15,9 @@ def _of_every_episode(
     method: Callable[Concatenate[Selection, _Arguments], _Result],
 ) -> Callable[Concatenate[DatasetFile, _Arguments], _Result]:
     @wraps(method)
-    def whole(dataset: DatasetFile, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+    def whole(
+        dataset: DatasetFile, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> _Result:
         return method(Selection([dataset]), *args, **kwargs)
 
     return whole

@@ -87,7 +87,9 @@ def _episode_rows(dataset: DatasetFile, episodes: np.ndarray) -> dict[str, np.nd
 
     history = np.arange(sizes.sum(), dtype=np.int32) - repeated(finals + 1 - sizes)
     steps = repeated(dataset.starts[episodes]) + history
-    actions, rewards = (each.take(steps, mode="clip") for each in (dataset.actions, dataset.rewards))
+    actions, rewards = (
+        each.take(steps, mode="clip") for each in (dataset.actions, dataset.rewards)
+    )
     actions[finals] = rewards[finals] = 0
     kinds = np.full(len(steps), STEP, np.uint8)
     kinds[finals] = np.where(terminal, GAME_OVER, CUT_SHORT)

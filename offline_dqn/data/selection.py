@@ -10,11 +10,11 @@ import numpy as np
 from offline_dqn.data.episode_choice import EpisodeSummary, picked, spread, summary
 from offline_dqn.data.episode_choice import Subset as Subset
 from offline_dqn.data.mixing import ALE_ACTIONS, check_mixable
-from offline_dqn.envs.environment import GymEnvironment, Observations
-from offline_dqn.envs.protocol import Protocol
+from offline_dqn.envs.environment import Observations
+from offline_dqn.envs.protocol import AnyEnvironment, Protocol
 from offline_dqn.errors import UserError
 from offline_dqn.files import json_sha256
-from offline_dqn.storage.dataset_file import DatasetFile
+from offline_dqn.storage.dataset_file import DatasetFile, behaviour_score
 from offline_dqn.storage.episode import Episode, Header
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from offline_dqn.data.memory import Memory
     from offline_dqn.data.sampler import Batch
-    from offline_dqn.data.torch_datasets import SequenceDataset, TransitionDataset
+    from offline_dqn.data.torch_datasets import SequenceDataset
 
 
 class Selection:
@@ -36,15 +36,25 @@ class Selection:
         """`chosen` has the indices of each dataset's episodes that are in; by default, all."""
         if chosen is None:
             chosen = [np.arange(len(dataset.starts)) for dataset in datasets]
-        parts = [(d, np.unique(each)) for d, each in zip(datasets, chosen, strict=True) if len(each)]
+        parts = [
+            (d, np.unique(each)) for d, each in zip(datasets, chosen, strict=True) if len(each)
+        ]
         if not parts:
             raise UserError("no episode is left to learn from")
         for dataset, episodes in parts:
-            if episodes.dtype.kind not in "iu" or episodes[0] < 0 or episodes[-1] >= len(dataset.starts):
+            if (
+                episodes.dtype.kind not in "iu"
+                or episodes[0] < 0
+                or episodes[-1] >= len(dataset.starts)
+            ):
                 raise UserError(f"{dataset.name} has episodes 0 to {len(dataset.starts) - 1}")
         self._parts = sorted(
             ((dataset, episodes.astype("<i8")) for dataset, episodes in parts),
-            key=lambda part: (part[0].header.protocol.name, part[0].content_hash, part[1].tobytes()),
+            key=lambda part: (
+                part[0].header.protocol.name,
+                part[0].content_hash,
+                part[1].tobytes(),
+            ),
         )
         self.datasets = [dataset for dataset, _ in self._parts]
         check_mixable(self.datasets)
@@ -87,7 +97,7 @@ class Selection:
         return _joined([_part_hash(*part) for part in self._parts])
 
     @property
-    def environments(self) -> list[Protocol | GymEnvironment]:
+    def environments(self) -> list[AnyEnvironment]:
         """One for each task."""
         return list({d.header.protocol.name: d.header.protocol for d in self.datasets}.values())
 
@@ -111,7 +121,9 @@ class Selection:
         """For each task, where its own actions are among `num_actions`."""
         if len(self.environments) == 1:
             return [list(range(self.num_actions))]
-        return [list(game.legal_actions) for game in self.environments if isinstance(game, Protocol)]
+        return [
+            list(game.legal_actions) for game in self.environments if isinstance(game, Protocol)
+        ]
 
     @property
     def returns(self) -> np.ndarray:
@@ -120,11 +132,8 @@ class Selection:
 
     @property
     def behaviour_score(self) -> float | None:
-        """The mean score of the episodes played to their end; None if no score is known."""
-        if len(self.environments) > 1 or any(d.header.rewards_clipped for d in self.datasets):
-            return None
-        scores = np.concatenate([d.returns[chosen[d.whole[chosen]]] for d, chosen in self._parts])
-        return float(scores.mean()) if len(scores) else None
+        """The logging policy's mean score, if it is known and there is one game."""
+        return behaviour_score(self.parts()) if len(self.environments) == 1 else None
 
     def episodes(self) -> Iterator[Episode]:
         for dataset, episodes in self._parts:
@@ -163,7 +172,7 @@ class Selection:
         return self._with([e[piece] for (_, e), piece in zip(self._parts, pieces, strict=True)])
 
     def split(self, fraction: float = 0.1, seed: int = 0) -> tuple[Self, Self]:
-        """Episodes to learn from, and `fraction` of each dataset's, at least one, to validate on."""
+        """Episodes to learn from, and `fraction` of each dataset's, at least one, to validate."""
         if not 0 < fraction < 1:
             raise UserError(f"the fraction to hold out must be between 0 and 1, not {fraction}")
         kept, held = [], []
@@ -181,7 +190,7 @@ class Selection:
     hold_out = split
 
     def sequences(self, length: int) -> "SequenceDataset":
-        """A map-style torch dataset of the windows of up to `length` steps that end at each step."""
+        """A map-style torch dataset: for each step, up to `length` steps that end there."""
         from offline_dqn.data.torch_datasets import SequenceDataset
 
         return SequenceDataset(self.memory, length)
