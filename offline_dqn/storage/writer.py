@@ -15,6 +15,7 @@ from zlib_ng import zlib_ng
 from offline_dqn.files import replacing
 from offline_dqn.storage.episode import Episode, Header
 from offline_dqn.storage.layout import ContentHash, attributes, columns, rows_of
+from offline_dqn.storage.seal import seal
 
 _COMPRESSION = 6
 _CHUNKS_IN_FLIGHT = 32
@@ -125,22 +126,21 @@ def write_chunks(path: Path, header: Header, chunks: Iterable[Chunk], content_ha
 
 @contextmanager
 def _empty_dataset(path: Path, header: Header, level: int) -> Iterator[h5py.File]:
-    with (
-        replacing(path) as scratch,
-        scratch.open("wb+") as stream,  # so that a full disk is an ordinary OSError
-        h5py.File(stream, "w") as file,
-    ):
-        for name, (dtype, row_shape, chunk_rows) in columns(header.protocol).items():
-            file.create_dataset(
-                name,
-                shape=(0, *row_shape),
-                maxshape=(None, *row_shape),
-                dtype=dtype,
-                chunks=(chunk_rows, *row_shape),
-                compression="gzip",
-                compression_opts=level,
-            )
-        yield file
+    with replacing(path) as scratch:
+        # Through a Python stream, so that a full disk is an ordinary OSError.
+        with scratch.open("wb+") as stream, h5py.File(stream, "w") as file:
+            for name, (dtype, row_shape, chunk_rows) in columns(header.protocol).items():
+                file.create_dataset(
+                    name,
+                    shape=(0, *row_shape),
+                    maxshape=(None, *row_shape),
+                    dtype=dtype,
+                    chunks=(chunk_rows, *row_shape),
+                    compression="gzip",
+                    compression_opts=level,
+                )
+            yield file
+        seal(scratch)
 
 
 def _store(file: h5py.File, chunk: Chunk) -> None:
