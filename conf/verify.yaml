@@ -5,6 +5,7 @@ defaults:
 
 dataset: ???
 replay: true  # false checks only the structure and the content hash
+keep_edits: null  # a new file: write a dataset that you edited there, with a hash of its own
 
 hydra:
   help:

@@ -68,14 +68,18 @@ def _whole_screens(
 class Emulators:
     """Copies of an environment. Atari plays in the background between `send` and `receive`."""
 
-    def __init__(self, environment: AnyEnvironment, count: int, threads: int = 1) -> None:
+    def __init__(
+        self, environment: AnyEnvironment, count: int, threads: int = 1, opencv: bool = False
+    ) -> None:
+        """`opencv` leaves the shrinking of screens to OpenCV even where it rounds otherwise."""
+        opencv |= pixels.OPENCV_IS_EXACT
         self.observations = seen = environment.observations
         self._backend: NativeAtari | InTurn
         self._frames_from: Callable[[np.ndarray], np.ndarray] | None
         if isinstance(environment, GymEnvironment):
             self._backend = InTurn(partial(make_registered, environment), count)
             self._frames_from = np.asarray
-        elif environment.grey == "ale" and pixels.OPENCV_IS_EXACT and not environment.variant:
+        elif environment.grey == "ale" and opencv and not environment.variant:
             self._backend = NativeAtari(environment, count, threads, seen.shape)
             self._frames_from = None  # ale-py shrinks and stacks them
         else:

@@ -144,7 +144,10 @@ class DatasetFile:
             )
             yield episode
         if content.hexdigest() != self.stated_hash:
-            raise self._fault("its content hash does not match; it was damaged or edited")
+            raise self._fault(
+                "its content hash does not match; it was damaged or edited. If you edited it, "
+                "`python -m offline_dqn.verify dataset=FILE keep_edits=NEW.h5` makes it a dataset"
+            )
         self._check_unchanged()
         self._fingerprint.note_intact()
 

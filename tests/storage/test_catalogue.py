@@ -10,8 +10,9 @@ from offline_dqn import UserError, load_dataset, load_policy
 from offline_dqn.data import loading as catalogue
 from offline_dqn.envs.games import normalized_score
 from offline_dqn.storage import cards
-from offline_dqn.storage.action_log import read_action_log, rebuild, write_action_log
+from offline_dqn.storage.action_log import read_action_log, write_action_log
 from offline_dqn.storage.playback import replay
+from offline_dqn.storage.rebuilding import rebuild
 from offline_dqn.storage.verification import verify
 
 LOGS = {name: card for name, card in cards.all_cards().items() if card["file"].endswith(".actions")}
@@ -44,7 +45,7 @@ def test_the_bundled_dataset_matches_its_card():
 @pytest.mark.parametrize("name", LOGS)
 def test_each_log_matches_its_card_and_its_agent_and_replays_here(name):
     card = LOGS[name]
-    header, content_hash, script = read_action_log(cards.CATALOGUE / card["file"])
+    header, content_hash, script, _ = read_action_log(cards.CATALOGUE / card["file"])
     assert (content_hash, len(script.actions)) == (card["content_hash"], card["transitions"])
     agent, origin = load_policy(name), header.provenance
     assert agent.protocol == header.protocol

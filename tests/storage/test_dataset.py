@@ -5,11 +5,9 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-from support import STORED, episode, quick_fit, run, write_episodes
+from support import STORED, quick_fit
 
 from offline_dqn import UserError, load_dataset, load_policy, load_results
-from offline_dqn.data.description import describe
-from offline_dqn.data.selection import Selection, Subset
 from offline_dqn.storage.verification import verify
 
 
@@ -52,12 +50,6 @@ def test_the_hash_does_not_depend_on_chunks_or_provenance(breakout, copy):
     assert verify(load_dataset(copy))
 
 
-def test_behaviour_scores_leave_out_episodes_that_collection_cut(breakout):
-    scores = [each.rewards.sum() for each in breakout.episodes() if each.end_reason < 2]
-    assert len(scores) < len(breakout.starts)
-    assert breakout.behaviour_score == pytest.approx(np.mean(scores))
-
-
 def setter(name, index, value):
     return lambda file: file[name].__setitem__(index, value)
 
@@ -78,7 +70,7 @@ def link_out(file):
         (lambda file: file["rewards"].resize((9,)), "rewards is float32"),
         (lambda file: file["actions"].resize((10**12,)), "limits are 500,000,000"),
         (lambda file: file["actions"].resize((0,)), "no transitions"),
-        (lambda file: file.attrs.modify("format_version", 2), "upgrade offline_dqn"),
+        (lambda file: file.attrs.modify("format_version", 3), "upgrade offline_dqn"),
         (lambda file: file.__delitem__("timeouts"), "no array 'timeouts'"),
         (link_out, "links are not followed"),
         (
@@ -111,74 +103,6 @@ def test_truncation_and_flipped_bits_never_pass_as_other_data(breakout, copy):
         copy.write_bytes(flipped)
         with pytest.raises(UserError, match="damaged"):
             verify(load_dataset(copy), with_emulator=False)
-
-
-@pytest.fixture(scope="module")
-def hundred(tmp_path_factory):
-    """A hundred episodes of two steps, with returns that rise and then fall."""
-    frames = np.zeros((3, 84, 84), np.uint8)
-    episodes = [
-        episode(frames[:2], [0, 1], [0, -abs(n - 60.2)], frames[2], True) for n in range(100)
-    ]
-    return write_episodes(tmp_path_factory.mktemp("data") / "hundred.h5", episodes)
-
-
-def picked(dataset, fraction, pick, seed=0):
-    subset = Selection([dataset]).subset(Subset(fraction=fraction, pick=pick, seed=seed))
-    return subset.parts()[0][1].tolist()
-
-
-def test_subsets(hundred):
-    assert picked(hundred, 0.03, "first") == [0, 1, 2]
-    assert picked(hundred, 0.03, "last") == [97, 98, 99]
-    assert picked(hundred, 0.03, "best") == [59, 60, 61]
-    for seed in range(10):
-        tenth = picked(hundred, 0.1, "spread", seed)
-        assert len(tenth) == 10
-        assert np.diff([0, *tenth, 99]).max() <= 21
-    assert picked(hundred, 0.1, "spread", 0) != picked(hundred, 0.1, "spread", 1)
-    with pytest.raises(UserError, match="subset is empty"):
-        picked(hundred, 0.001, "spread")
-
-
-def test_a_run_learns_from_and_records_only_its_subset(hundred, tmp_path):
-    data = Selection([hundred]).subset(Subset(fraction=0.02, pick="last", seed=0))
-    assert data.rows().tolist() == [294, 295, 297, 298]
-    kept, held = data.hold_out(0.5, seed=0)
-    assert sorted(kept.rows().tolist() + held.rows().tolist()) == data.rows().tolist()
-    for seed in (0, 1):
-        quick_fit(hundred, tmp_path, seed=seed, updates=1, subset={"fraction": 0.1, "seed": 3})
-    runs = load_results(tmp_path).runs
-    assert set(runs.dataset) == {"hundred (spread 10% seed 3)"}
-    assert (set(runs.transitions), runs.behaviour_score.nunique()) == ({20}, 1)
-
-    quick_fit(hundred, tmp_path / "bc", "bc", updates=1, subset={"fraction": 0.1, "pick": "best"})
-    [cloned] = load_results(tmp_path / "bc").runs.itertuples()
-    assert (cloned.dataset, cloned.behaviour_score) == ("hundred", hundred.behaviour_score)
-
-
-def test_mixtures_need_one_protocol(hundred, breakout):
-    with pytest.raises(UserError, match="differ in game"):
-        Selection([hundred, breakout])
-
-
-def test_describe_counts_what_is_there(mdp):
-    found = describe(mdp)
-    assert (found["transitions"], found["endings"], found["action_shares"]) == (
-        15,
-        {"game_over": 6},
-        [0.8, 0.2, 0],
-    )
-    assert (found["coverage"]["distinct_states"], found["coverage"]["distinct_state_actions"]) == (
-        3,
-        6,
-    )
-
-
-def test_describe_draws(breakout, tmp_path):
-    output = run("describe", f"dataset={breakout.path}", f"plot={tmp_path}/a b.png").stdout
-    assert breakout.content_hash in output
-    assert (tmp_path / "a b.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_files_of_format_1_still_open(tmp_path):

@@ -8,8 +8,9 @@ import pytest
 from support import run
 
 from offline_dqn import UserError, load_dataset
-from offline_dqn.storage.action_log import rebuild, write_action_log
+from offline_dqn.storage.action_log import write_action_log
 from offline_dqn.storage.episode import EndReason
+from offline_dqn.storage.rebuilding import rebuild
 from offline_dqn.storage.verification import verify
 from offline_dqn.storage.writer import write_dataset
 
