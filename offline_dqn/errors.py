@@ -10,6 +10,10 @@ class UserError(Exception):
     """A mistake in the settings or the input. Commands print it without a traceback."""
 
 
+class DamagedError(UserError):
+    """A file's content cannot be trusted. Whoever knows the way on may add it."""
+
+
 class DivergedError(UserError):
     """The loss or the weights are no longer finite."""
 
@@ -50,9 +54,9 @@ def blaming(path: Path) -> Iterator[None]:
     except UserError as error:
         if str(path) in str(error):
             raise
-        raise UserError(f"{path}: {error}") from None
+        raise type(error)(f"{path}: {error}") from None
     except MemoryError:
         raise
     except Exception as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-        raise UserError(f"{path} is damaged or cannot be read: {cause}") from error
+        raise DamagedError(f"{path} is damaged or cannot be read: {cause}") from error

@@ -13,7 +13,7 @@ from typing import Any
 import platformdirs
 from filelock import FileLock, Timeout
 
-from offline_dqn.errors import UserError, blaming
+from offline_dqn.errors import DamagedError, UserError, blaming
 
 PACKAGE = Path(__file__).parent
 
@@ -111,7 +111,7 @@ def load_tensors(path: Path) -> dict[str, Any]:
     with blaming(path):
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():
-                raise UserError(f"{path} is damaged: its content does not match its checksum")
+                raise DamagedError(f"{path} is damaged: its content does not match its checksum")
         try:
             return torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError:

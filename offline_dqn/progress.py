@@ -15,6 +15,12 @@ def progress_bar(label: str, total: int | None, unit: str, **options: Any) -> tq
     return tqdm(desc=label, total=total, unit=f" {unit}", **style | options)
 
 
+def say(text: str) -> None:
+    """Print a line without breaking a bar."""
+    tqdm.write(text)
+    sys.stdout.flush()
+
+
 def every(seconds: float) -> Callable[[], bool]:
     """A function that is true once each time that `seconds` have passed."""
     last = time.monotonic()
