@@ -1,7 +1,6 @@
 """The one learner: sample, compute an algorithm's loss, step, and move the target network."""
 
 import copy
-import math
 from functools import partial
 from typing import Any
 
@@ -90,14 +89,16 @@ class Learner:
 
     def read_metrics(self) -> dict[str, float]:
         """Averages since the last call. This is the only read from the device."""
-        metrics = self._averages.read()
-        weights = torch.stack([weight.detach().sum() for weight in self.network.parameters()])
-        if not (math.isfinite(metrics.get("loss", 0)) and weights.isfinite().all()):
+        self.check_finite()
+        return self._averages.read()
+
+    def check_finite(self) -> None:
+        sums = [weight.detach().sum() for weight in self.network.parameters()]
+        if not (self._averages.is_finite("loss") and torch.stack(sums).isfinite().all()):
             raise DivergedError(
                 f"training diverged: the loss or the weights are not finite by update "
                 f"{self.updates:,}; try a lower optimizer.lr"
             )
-        return metrics
 
     def state_dict(self) -> dict[str, Any]:
         """Its tensors are the live ones, as a module's are."""

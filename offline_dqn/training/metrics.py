@@ -36,6 +36,9 @@ class Averages:
         self._totals[:-1] += torch.stack([metrics[name].float().mean() for name in self._names])
         self._totals[-1:] += 1
 
+    def is_finite(self, name: str) -> bool:
+        return name not in self._names or bool(self._totals[self._names.index(name)].isfinite())
+
     def read(self) -> dict[str, float]:
         """The averages since the last read."""
         *sums, count = self._totals.tolist() or [0]
