@@ -198,15 +198,15 @@ class Learner:
 def build_learner(
     algorithm: Algorithm, data: Selection, settings: Learning, device: torch.device
 ) -> Learner:
-    sampler = Sampler(data.memories(device), settings.n_step, settings.gamma, settings.shift_pixels)
+    sampler = Sampler([data.memory(device)], settings.n_step, settings.gamma, settings.shift_pixels)
     usable = data.rows().to(device)
     rows: RowChoice = UniformRows(usable)
     if settings.prioritized.enabled:
-        rows = WeightedRows(sampler.first_rows[-1], settings.prioritized.exponent, device)
+        rows = WeightedRows(len(sampler), settings.prioritized.exponent, device)
         rows.admit_only(usable)
     randomness = Randomness(settings.seed, device)
     with randomness.active():
-        network = algorithm.build_network(settings.architecture, data.header.num_actions)
+        network = algorithm.build_network(settings.architecture, data.num_actions)
     if not is_screen(settings.observations):
         fit_inputs(network, *data.observation_statistics())
     return Learner(algorithm, network.to(device), sampler, rows, settings, randomness)
