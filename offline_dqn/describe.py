@@ -3,10 +3,9 @@
 import yaml
 
 from offline_dqn.cli.app import run_command
+from offline_dqn.errors import UserError
 from offline_dqn.formats.hints import ImportHints
-from offline_dqn.settings import (
-    UserPath,
-)
+from offline_dqn.settings import UserPath
 
 
 class DescribeSettings(ImportHints):
@@ -18,6 +17,8 @@ def _describe(settings: DescribeSettings) -> None:
     from offline_dqn.data.description import describe
     from offline_dqn.data.loading import load_dataset
 
+    if settings.plot and settings.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise UserError(f"plot={settings.plot} should end in .png, .svg or .pdf")
     dataset = load_dataset(settings.dataset, **settings.hints)
     description = describe(dataset)
     if settings.plot:

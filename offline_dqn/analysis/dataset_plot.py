@@ -5,21 +5,22 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from offline_dqn.analysis.style import STYLE
-from offline_dqn.errors import UserError
+from offline_dqn.files import replacing
 from offline_dqn.storage.dataset_file import DatasetFile
 
-_SAMPLE_FRAMES = 6
+_SAMPLE_EPISODES = 6
+_MOST_LINES = 16
 
 
 @matplotlib.rc_context(STYLE)
 def plot_dataset(dataset: DatasetFile, description: dict[str, Any], path: Path) -> None:
-    if path.suffix not in (".png", ".svg", ".pdf"):
-        raise UserError(f"plot={path} should end in .png, .svg or .pdf")
     figure = Figure(figsize=(12, 5.5), layout="constrained")
-    figure.suptitle(dataset.name)
+    figure.suptitle(dataset.name, parse_math=False)
     charts, samples = figure.subfigures(2, 1, squeeze=False, height_ratios=(3, 2)).flat
     returns, actions, coverage = charts.subplots(1, 3)
     returns.plot(dataset.starts[dataset.whole], dataset.returns[dataset.whole], ".")
@@ -28,17 +29,36 @@ def plot_dataset(dataset: DatasetFile, description: dict[str, Any], path: Path) 
     )
     shares = description["action_shares"]
     actions.bar(range(len(shares)), shares)
-    actions.set(xlabel="action", title="share of steps", xticks=range(len(shares)))
+    actions.set(xlabel="action", title="share of steps")
+    actions.xaxis.set_major_locator(MaxNLocator(integer=True))
     counts = ("transitions_examined", "distinct_state_actions", "distinct_states")
     coverage.bar(
         ("transitions", "state-actions", "states"), [description["coverage"][key] for key in counts]
     )
     coverage.set(title="coverage: how many are distinct")
 
-    indices = np.linspace(0, len(dataset.starts) - 1, _SAMPLE_FRAMES).astype(int)
-    panels = samples.subplots(1, _SAMPLE_FRAMES)
+    indices = np.unique(np.linspace(0, len(dataset.starts) - 1, _SAMPLE_EPISODES).astype(int))
+    panels = samples.subplots(1, len(indices), squeeze=False).flat
     for panel, index, episode in zip(panels, indices, dataset.episodes(indices), strict=True):
-        panel.imshow(episode.observations[len(episode) // 2], cmap="gray", vmin=0, vmax=255)
-        panel.set(title=f"episode {index}", xticks=[], yticks=[])
+        _draw(panel, episode.observations, dataset.header.protocol.observations.is_image)
+        panel.set(title=f"episode {index}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path)
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format=path.suffix[1:])
+
+
+def _draw(panel: Axes, frames: np.ndarray, is_image: bool) -> None:
+    """An image from the middle of an episode, or a vector's entries all through it."""
+    entries = frames.reshape(len(frames), -1)
+    if is_image:
+        frame = frames[len(frames) // 2]
+        if frame.shape[2:] != (3,):
+            frame = frame.reshape(len(frame), -1)
+        panel.imshow(frame / max(frame.max(), 1), cmap="gray", vmin=0, vmax=1)
+        panel.set(xticks=[], yticks=[])
+        return
+    if entries.shape[1] <= _MOST_LINES:
+        panel.plot(entries, linewidth=1)
+    else:
+        panel.imshow(entries.T, aspect="auto", interpolation="nearest")
+    panel.set(xlabel="step")

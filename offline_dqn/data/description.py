@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from offline_dqn.data.selection import Selection, Subset
-from offline_dqn.envs.protocol import STACK
+from offline_dqn.data.selection import Selection
+from offline_dqn.envs.protocol import Protocol
 from offline_dqn.storage.dataset_file import DatasetFile
 from offline_dqn.storage.episode import EndReason
 
@@ -14,12 +14,12 @@ COVERAGE_TRANSITIONS = 1_000_000
 
 
 def describe(dataset: DatasetFile) -> dict[str, Any]:
-    header, returns = dataset.header, dataset.returns[dataset.whole]
+    header, environment = dataset.header, dataset.header.protocol
     shares = np.bincount(dataset.actions, minlength=header.num_actions) / len(dataset)
-    spread: dict[str, Any] = {"mean": np.mean, "min": np.min, "median": np.median, "max": np.max}
     return {
         "name": dataset.name,
-        "game": header.protocol.game,
+        "game" if isinstance(environment, Protocol) else "env": environment.name,
+        "observations": str(environment.observations),
         "transitions": len(dataset),
         "episodes": len(dataset.starts),
         "endings": {
@@ -28,29 +28,37 @@ def describe(dataset: DatasetFile) -> dict[str, Any]:
             if (count := int((dataset.end_reasons == reason).sum()))
         },
         "episodes_without_final_frame": int((~dataset.has_final_observation).sum()),
-        "clipped_returns_not_scores" if header.rewards_clipped else "scores": (
-            {name: round(float(statistic(returns)), 2) for name, statistic in spread.items()}
-            if len(returns)
-            else "no episode was played to its end"
-        ),
+        "clipped_returns_not_scores" if header.rewards_clipped else "scores": _scores(dataset),
         "action_shares": shares.round(3).tolist(),
         "coverage": _coverage(dataset),
         "file_megabytes": round(dataset.path.stat().st_size / 1e6, 1),
         "content_hash": dataset.content_hash,
-        **header.model_dump(exclude={"num_actions": True, "protocol": {"game"}}),
+        **header.model_dump(mode="json", exclude={"num_actions"}),
     }
+
+
+def _scores(dataset: DatasetFile) -> dict[str, Any] | str:
+    returns = dataset.returns[dataset.whole]
+    if not len(returns):
+        return "no episode was played to its end"
+    spread = {"min": returns.min(), "median": np.median(returns), "max": returns.max()}
+    finished = {"of_finished_episodes": {key: round(float(v), 2) for key, v in spread.items()}}
+    if dataset.header.rewards_clipped:
+        return finished
+    mean = dataset.behaviour_score
+    return {
+        "mean": "unknown: too few episodes ended" if mean is None else round(mean, 2)
+    } | finished
 
 
 def _coverage(dataset: DatasetFile) -> dict[str, Any]:
     """A state is a stack of frames. The fewer actions each has, the more a learner must guess."""
-    fraction = min(1.0, COVERAGE_TRANSITIONS / len(dataset))
-    [(_, sample)] = (
-        Selection([dataset]).subset(Subset(fraction=fraction, pick="spread", seed=0)).parts()
-    )
+    sample = Selection([dataset]).subset(min(1.0, COVERAGE_TRANSITIONS / len(dataset)))
+    stack = sample.observations.stack
     states, actions = [], []
-    for episode in dataset.episodes(sample):
-        frames = [0] * (STACK - 1) + [hash(frame.tobytes()) for frame in episode.observations]
-        states += [hash(tuple(frames[step : step + STACK])) for step in range(len(episode))]
+    for episode in sample.episodes():
+        frames = [0] * (stack - 1) + [hash(frame.tobytes()) for frame in episode.observations]
+        states += [hash(tuple(frames[step : step + stack])) for step in range(len(episode))]
         actions += episode.actions.tolist()
     distinct, pairs = len(set(states)), len(set(zip(states, actions, strict=True)))
     return {

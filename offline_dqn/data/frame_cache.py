@@ -6,7 +6,7 @@ Frame t of episode e is in row `starts[e] + e + t` of the ids; its final frame f
 import shutil
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -19,19 +19,19 @@ from zlib_ng import zlib_ng
 
 from offline_dqn.data.tiles import Tiling
 from offline_dqn.errors import UserError
-from offline_dqn.files import cache_folder, file_sha256, json_sha256
+from offline_dqn.files import cache_folder, json_sha256
 from offline_dqn.progress import progress_bar
 from offline_dqn.storage.dataset_file import DatasetFile
 
 TABLE_TILES = 2**22
 """Tiles searched for repeats at once. A full table goes to disk, so building needs under 1 GB."""
-_TILES_AT_ONCE = 2**13
+_TILES_AT_ONCE = 2**14
 _FILES = ("tiles", "tile_ids")
 
 
 def cached_frames(datasets: Sequence[DatasetFile]) -> Path:
     """The folder with these datasets' frames, one after another. A damaged one is built again."""
-    keys = [file_sha256(dataset.path) for dataset in datasets]
+    keys = [dataset.content_hash for dataset in datasets]
     if len(datasets) == 1:
         return _checked(keys[0], partial(_cut_frames, datasets[0]))
     return _checked(json_sha256(keys), partial(_concatenate, datasets))
@@ -87,19 +87,28 @@ def _cut_frames(dataset: DatasetFile, tiles: BinaryIO, ids: BinaryIO) -> None:
     tiling = Tiling(dataset.header.protocol.observations)
     at_once = max(1, _TILES_AT_ONCE // tiling.per_frame)
     table, on_disk = tiling.table(TABLE_TILES), 0
-    label = f"indexing {dataset.name}"
-    with progress_bar(label, len(dataset), "frames", delay=2, leave=False) as bar:
-        for episode in dataset.hashed_episodes():
-            final = episode.final_observation
-            pieces = np.split(episode.observations, range(at_once, len(episode), at_once))
-            pieces.append((tiling.observations.blank_frame() if final is None else final)[None])
-            for frames in pieces:
+
+    def encoded(chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        nonlocal table, on_disk
+        for chunk in chunks:
+            for frames in np.split(chunk, range(at_once, len(chunk), at_once)):
                 if table.room < len(frames) * tiling.per_frame:
                     tiles.write(table.rows.data)
                     table, on_disk = tiling.table(TABLE_TILES), on_disk + table.count
                     _check_size(on_disk + TABLE_TILES, dataset)
-                ids.write((tiling.encode(frames, table) + on_disk).data)
-            bar.update(len(episode))
+                yield tiling.encode(frames, table) + on_disk
+
+    finals = (row for rows in encoded(dataset.frame_chunks(final=True)) for row in rows)
+    stops, done = dataset.starts + dataset.lengths, 0
+    label = f"indexing {dataset.name}"
+    with progress_bar(label, len(dataset), "frames", delay=2, leave=False) as bar:
+        for rows in encoded(dataset.frame_chunks()):
+            first, last = stops.searchsorted([done, done + len(rows)], "right")
+            *ended, rest = np.split(rows, stops[first:last] - done)
+            ids.writelines(piece.tobytes() + next(finals).tobytes() for piece in ended)
+            ids.write(rest.tobytes())
+            done += len(rows)
+            bar.update(len(rows))
     tiles.write(table.rows.data)
 
 

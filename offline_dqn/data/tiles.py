@@ -14,6 +14,7 @@ from offline_dqn.envs.protocol import ATARI_OBSERVATIONS
 _SIDE = 12
 _LINE_WORDS = _SIDE // 4  # pixels move four at a time, as int32
 _SQUARE_WORDS = _SIDE * _LINE_WORDS
+_LINE = np.dtype([("left", np.int64), ("right", np.int32)])  # a square's line, in two moves
 
 
 class Tiling:
@@ -42,18 +43,18 @@ class Tiling:
         """The tile ids (N, per_frame) of N frames. New tiles are added to `table`."""
         frames = np.ascontiguousarray(frames, self._blank.dtype)
         if self.squares:
-            return table.add(_cut(frames.view(np.int32)))
+            changed, places = _cut_changed(frames.view(np.int32))
+            return table.add(changed[None])[0][places]
         padded = np.zeros((len(frames), self.per_frame * self.words * 4), np.uint8)
         padded[:, : self._blank.nbytes] = frames.reshape(len(frames), -1).view(np.uint8)
         return table.add(padded.view(np.int32).reshape(-1, self.per_frame, self.words))
 
     def decode(self, ids: Tensor, tiles: Tensor) -> Tensor:
         """The frames with these tile ids (..., per_frame), on the device of the tiles."""
-        if not (self.squares and tiles.is_cpu) or torch.compiler.is_compiling():
+        if not (self.squares and runs_on_host(tiles)):
             return self.gather(ids, tiles)
-        grids = ids.reshape(-1, self._shape[1] // _SIDE).numpy()
-        pixels = torch.from_numpy(_paste(grids, tiles.numpy()).view(np.uint8))
-        return pixels.view(*ids.shape[:-1], *self._shape)
+        bands = _paste(ids.numpy().reshape(-1, self._shape[1] // _SIDE), tiles.numpy().view(_LINE))
+        return torch.from_numpy(bands.view(np.uint8).reshape(*ids.shape[:-1], *self._shape))
 
     def gather(self, ids: Tensor, tiles: Tensor) -> Tensor:
         """`decode` in plain PyTorch."""
@@ -65,30 +66,48 @@ class Tiling:
         return values.reshape(*ids.shape[:-1], *self._shape).contiguous()
 
 
-@numba.njit(cache=True, nogil=True)
-def _cut(frames: np.ndarray) -> np.ndarray:
-    columns = frames.shape[2] // _LINE_WORDS
-    bands = frames.reshape(-1, _SIDE, columns, _LINE_WORDS)
-    tiles = np.empty((len(bands), columns, _SIDE, _LINE_WORDS), np.int32)
-    for band in range(len(bands)):
-        for column in range(columns):
-            for y in range(_SIDE):
-                for x in range(_LINE_WORDS):
-                    tiles[band, column, y, x] = bands[band, y, column, x]
-    return tiles.reshape(len(frames), frames.shape[1] // _SIDE * columns, _SQUARE_WORDS)
+def runs_on_host(tensor: Tensor) -> bool:
+    """Whether a numba kernel can stand in for the plain PyTorch beside it."""
+    return tensor.is_cpu and not torch.compiler.is_compiling()
 
 
 @numba.njit(cache=True, nogil=True)
-def _paste(ids: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+def _cut_changed(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The squares that differ from the frame before, and each square's place among them."""
+    count, height, width = frames.shape
+    rows, columns = height // _SIDE, width // _LINE_WORDS
+    bands = frames.reshape(count, rows, _SIDE * width)
+    squares = np.empty((count * rows * columns, _SQUARE_WORDS), np.int32)
+    places = np.empty((count, rows * columns), np.int32)
+    found = 0
+    for frame in range(count):
+        for row in range(rows):
+            band, before = bands[frame, row], bands[frame - 1, row]
+            band_changed = np.int32(frame == 0)
+            for word in range(len(band)):
+                band_changed = np.int32(band_changed | band[word] ^ before[word])
+            for column in range(columns):
+                changed, place = np.int32(frame == 0), row * columns + column
+                if band_changed:
+                    for y in range(_SIDE):
+                        for x in range(_LINE_WORDS):
+                            at = np.uint32(y * width + column * _LINE_WORDS + x)
+                            squares[found, y * _LINE_WORDS + x] = band[at]
+                            changed = np.int32(changed | band[at] ^ before[at])
+                places[frame, place] = found if changed else places[frame - 1, place]
+                found += changed != 0
+    return squares[:found], places
+
+
+@numba.njit(cache=True, nogil=True)
+def _paste(ids: np.ndarray, squares: np.ndarray) -> np.ndarray:
     """Each row of `ids` is a band of squares, side by side."""
-    squares = tiles.reshape(-1, _SIDE, _LINE_WORDS)
-    bands = np.empty((len(ids), _SIDE, ids.shape[1], _LINE_WORDS), np.int32)
+    bands = np.empty((len(ids), _SIDE, ids.shape[1]), squares.dtype)
     for band in range(len(ids)):
         for column in range(ids.shape[1]):
-            tile = np.uint32(ids[band, column])
+            square = np.uint32(ids[band, column])
             for y in range(_SIDE):
-                for x in range(_LINE_WORDS):
-                    bands[band, y, column, x] = squares[tile, y, x]
+                bands[band, y, column] = squares[square, y]
     return bands
 
 
