@@ -7,6 +7,7 @@ defaults:
   - optional tuned: ${recipe}/online
 
 game: null  # pong, Pong, ALE/Pong-v5, ...; a saved policy brings its own
+env: null  # in place of game: a registered Gymnasium id with discrete actions, as CartPole-v1
 steps: 1000000  # transitions to log
 out: null  # by default, data/GAME.h5
 overwrite: false
@@ -24,17 +25,18 @@ protocol:  # null: as the saved policy was trained, or else the default in brack
   max_episode_steps: null  # agent steps [27000]
 
 emulators: 16
-replay_capacity: 200000  # transitions
+replay_capacity: 1000000  # transitions
 warmup_steps: 5000  # agent steps before the first update
-steps_per_update: 8  # agent steps
+steps_per_update: 16  # agent steps
 returns_stop_at_lost_life: true  # in learning only, as in Mnih et al. (2015); the log is unchanged
 exploration:
   start: null  # 1 for a new agent; `epsilon` with start_from
   end: 0.01
   decay_steps: 40000  # agent steps after the warm-up
-centre_small: false  # it speeds offline learning, but online play stalled with it
-n_step: 8
+n_step: 3
 batch_size: 64
+optimizer:
+  final_lr_fraction: 0.1
 
 start_from: null  # a run folder or agent file to go on learning from
 dataset: null  # a fixed dataset to mix into the batches

@@ -1,81 +1,116 @@
-"""Turning the interleaved steps of many emulators into episodes."""
+"""Turning the interleaved steps of many emulators into episodes, in the order that they began."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from zlib_ng import zlib_ng
 
-from offline_dqn.envs.emulator import Step
-from offline_dqn.envs.protocol import FRAME_SHAPE
+from offline_dqn.envs.environment import Observations
 from offline_dqn.storage.episode import EndReason, Episode
 
-_PACK_BYTES = 2**22
+_HOLDING_COMPRESSION = 2
 
 
-class Underway:
-    """An episode that is still being played."""
+class Stretch(NamedTuple):
+    """Consecutive moves of every emulator. Each array is (moves, emulators, ...)."""
 
-    def __init__(self, emulator_seed: int, start_step: int, first_frame: np.ndarray) -> None:
-        self.emulator_seed, self.start_step = emulator_seed, start_step
-        self.frames = bytearray(first_frame.data)
-        self.packed: list[bytes] = []
-        self.actions: list[int] = []
-        self.rewards: list[float] = []
+    begins: np.ndarray
+    """The move took no action: it only showed an episode's first frame."""
+    actions: np.ndarray
+    rewards: np.ndarray
+    frames: np.ndarray
+    """What the move led to."""
+    game_over: np.ndarray
+    time_limit: np.ndarray
+    life_lost: np.ndarray
+    seeds: np.ndarray
+    numbers: np.ndarray
+    """The transition's place among all those played; -1 where it `begins` or is one too many."""
 
-    def __len__(self) -> int:
-        return len(self.actions)
 
-    def add(self, action: int, reward: float, frame: np.ndarray) -> None:
-        self.actions.append(action)
-        self.rewards.append(reward)
-        self.frames += frame.data
-        if len(self.frames) > _PACK_BYTES:  # a longest episode is 190 MB unpacked, in every lane
-            self.packed.append(zlib_ng.compress(self.frames, 1))
-            self.frames = bytearray()
+@dataclass
+class _HeldEpisode:
+    """Its frames stay compressed: a longest Atari episode is 190 MB, in every lane."""
 
-    def finish(self, reason: EndReason) -> Episode:
-        pixels = b"".join([*map(zlib_ng.decompress, self.packed), self.frames])
-        frames = np.frombuffer(pixels, np.uint8).reshape(-1, *FRAME_SHAPE)
+    emulator_seed: int
+    frames: list[bytes] = field(default_factory=list)
+    actions: list[int] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
+    start_step: int = -1
+    end_reason: int = EndReason.COLLECTION_STOPPED.value
+
+    def extend(self, moves: Stretch) -> None:
+        """Add moves of one emulator, among which no other episode begins."""
+        logged = moves.numbers >= 0
+        frames = moves.frames[logged | moves.begins]
+        self.frames.append(zlib_ng.compress(frames.tobytes(), _HOLDING_COMPRESSION))
+        if not logged.any():
+            return
+        if not self.actions:
+            self.start_step = int(moves.numbers[logged][0])
+        self.actions += moves.actions[logged].tolist()
+        self.rewards += moves.rewards[logged].tolist()
+        reason = EndReason.of_step(moves.game_over[logged][-1], moves.time_limit[logged][-1])
+        self.end_reason = self.end_reason if reason is None else reason.value
+
+    def unpacked(self, observations: Observations) -> Episode:
+        content = b"".join(map(zlib_ng.decompress, self.frames))
+        frames = np.frombuffer(content, observations.dtype).reshape(-1, *observations.frame_shape)
         return Episode(
             observations=frames[:-1],
-            actions=np.array(self.actions, np.uint8),
+            actions=np.array(self.actions),
             rewards=np.array(self.rewards, np.float32),
             final_observation=frames[-1],
-            terminal=reason is EndReason.GAME_OVER,
-            end_reason=reason,
+            terminal=self.end_reason == EndReason.GAME_OVER,
+            end_reason=EndReason(self.end_reason),
             emulator_seed=self.emulator_seed,
             start_step=self.start_step,
         )
 
 
 class Recorder:
-    """Counts transitions from `steps` up to exactly `limit`."""
+    """Holds each episode back until all that began before it have ended."""
 
-    def __init__(self, seeds: np.ndarray, steps: int, limit: int) -> None:
-        self.steps, self._limit, self._seeds = steps, limit, seeds.tolist()
-        self._lanes: list[Underway | None] = [None] * len(seeds)
-        self._resetting = [False] * len(seeds)
+    def __init__(self, observations: Observations) -> None:
+        self._observations = observations
+        self._playing: dict[int, _HeldEpisode] = {}
+        self._ended: list[_HeldEpisode] = []
 
-    def add(self, stacks: np.ndarray, actions: np.ndarray, outcome: Step) -> Iterator[Episode]:
-        """Log one step of every emulator, and yield the episodes that it ends."""
-        logged = actions, outcome.rewards, outcome.game_over, outcome.time_limit
-        columns = (column.tolist() for column in logged)
-        for lane, (action, reward, game_over, time_limit) in enumerate(zip(*columns, strict=True)):
-            if self.steps == self._limit:
-                return
-            if self._resetting[lane]:  # this step only started the next episode
-                self._resetting[lane] = False
-                continue
-            underway = self._lanes[lane] or Underway(
-                self._seeds[lane], self.steps, stacks[lane, -1]
-            )
-            underway.add(action, reward, outcome.stacks[lane, -1])
-            self._lanes[lane] = underway
-            self.steps += 1
-            if (reason := EndReason.of_step(game_over, time_limit)) is not None:
-                self._lanes[lane], self._resetting[lane] = None, True
-                yield underway.finish(reason)
+    def add(self, stretches: list[Stretch]) -> Iterator[Episode]:
+        """Log these moves, and yield the episodes whose turn has come."""
+        joined = Stretch(*map(np.concatenate, zip(*stretches, strict=True)))
+        for lane, begins in enumerate(joined.begins.T):
+            cuts = np.union1d([0, len(begins)], np.flatnonzero(begins))
+            for first, stop in pairwise(cuts):
+                if begins[first]:
+                    if lane in self._playing:
+                        self._ended.append(self._playing[lane])
+                    self._playing[lane] = _HeldEpisode(int(joined.seeds[first, lane]))
+                self._playing[lane].extend(Stretch(*(each[first:stop, lane] for each in joined)))
+        starts = [held.start_step for held in self._playing.values() if held.actions]
+        return self._release(before=min(starts, default=np.inf))
 
-    def unfinished(self) -> Iterator[Episode]:
-        """The episodes under way, as they would be if collection stopped now."""
-        return (lane.finish(EndReason.COLLECTION_STOPPED) for lane in self._lanes if lane)
+    def finish(self) -> Iterator[Episode]:
+        """The episodes that are left, with those in play cut short."""
+        self._ended += self._playing.values()
+        self._playing = {}
+        return self._release(before=np.inf)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "playing": {lane: vars(held) for lane, held in self._playing.items()},
+            "ended": [vars(held) for held in self._ended],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._playing = {lane: _HeldEpisode(**held) for lane, held in state["playing"].items()}
+        self._ended = [_HeldEpisode(**held) for held in state["ended"]]
+
+    def _release(self, before: float) -> Iterator[Episode]:
+        due = [held for held in self._ended if held.actions and held.start_step < before]
+        self._ended = [held for held in self._ended if held.start_step >= before]
+        due.sort(key=lambda held: held.start_step)
+        return (held.unpacked(self._observations) for held in due)

@@ -1,8 +1,8 @@
 # @package _global_
-# Online DQN, from google/dopamine, jax/agents/dqn/configs/dqn.gin.
+# The collector of the DQN Replay Dataset, from google-research/batch_rl, baselines/configs/dqn.gin.
 steps: 50000000  # agent steps: 200 iterations of 250,000
-loss: mse
-optimizer: {name: adam, lr: 6.25e-5, eps: 1.5e-4}
+loss: huber
+optimizer: {name: rmsprop, lr: 2.5e-4, eps: 1.0e-5}  # centred, with decay 0.95
 returns_stop_at_lost_life: false
 steps_per_update: 4  # agent steps
 replay_capacity: 1000000  # transitions
