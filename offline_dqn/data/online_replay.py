@@ -35,7 +35,7 @@ class Replay:
         self._lost_life_ends_returns = lost_life_ends_returns
         self._tiling, self._stack = Tiling(environment.observations), environment.observations.stack
         self._usable_times = -(-capacity // lanes)
-        self._times = self._usable_times + n_step + self._stack
+        self._times = self._usable_times + n_step + self._stack - 1
         self._time = -1
         # For each lane, the times at which its episode, and its latest run of rewards, began.
         self._episode_starts, self._return_starts = np.zeros((2, lanes), np.int64)
@@ -71,13 +71,11 @@ class Replay:
             self._store(moves, times)
             self._add_to_returns(moves, times)
             self._time = int(times[-1])
-            # Some rows now have their n successors, and some have lost a frame of their stack.
-            complete = self._rows(times - self._n_step)
+            # Some rows have lost a frame of their stack, and some now have their n successors.
             expired = self._rows(times + self._stack - 1)
-            admitted = self.memory.kinds[complete] == STEP
-            choice.admit(
-                torch.cat([complete, expired]), torch.cat([admitted, torch.zeros_like(admitted)])
-            )
+            choice.admit(expired, torch.zeros_like(expired))
+            complete = self._rows(times - self._n_step)
+            choice.admit(complete, self.memory.kinds[complete] == STEP)
 
     def observation_statistics(self) -> tuple[Tensor, Tensor]:
         """The mean and standard deviation of each entry, over the latest observations."""
