@@ -3,7 +3,7 @@ file: breakout-expert-v0.actions
 game: breakout
 protocol: sticky
 transitions: 200000
-behaviour_score: 37.5
+behaviour_score: 37.9
 content_hash: 6a1ec0320c0684692bf154d971d0ecb71a0ea4e2ecdd8e950a8c86eadd9d72c2
 agent: breakout-replay-v0.agent.pt
 agent_score: 47.7

@@ -3,7 +3,7 @@ file: breakout-replay-v0.actions
 game: breakout
 protocol: sticky
 transitions: 1000000
-behaviour_score: 22.5
+behaviour_score: 22.6
 content_hash: 74fc42df14549b3c4b4bc319b300dd4abba3c78bd8f93478c47a4133e25b21ba
 agent: breakout-replay-v0.agent.pt
 agent_score: 47.7

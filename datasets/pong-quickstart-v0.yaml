@@ -5,7 +5,7 @@ file: pong-quickstart-v0.h5
 game: pong
 protocol: sticky
 transitions: 120000
-behaviour_score: 8.8
+behaviour_score: 8.7
 content_hash: 26f36a3da9ef7f0c7299597ea0e01a4a732df7c6cce16746e9f6148d6a9f4ea8
 agent: pong-quickstart-v0.agent.pt
 agent_score: 14.9

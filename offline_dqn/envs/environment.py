@@ -69,6 +69,11 @@ class Environment(Checked):
         """Whether learners see rewards clipped to ±1. Logs and scores are always raw."""
         raise NotImplementedError
 
+    @property
+    def cannot_play(self) -> str | None:
+        """Why it cannot be made on this machine."""
+        return None
+
 
 class GymEnvironment(Environment):
     """Any Gymnasium environment with discrete actions."""
@@ -93,3 +98,9 @@ class GymEnvironment(Environment):
     @property
     def clips_rewards(self) -> bool:
         return False
+
+    @property
+    def cannot_play(self) -> str | None:
+        from offline_dqn.envs.registry import why_unknown  # `report` does without Gymnasium
+
+        return why_unknown(self.env)

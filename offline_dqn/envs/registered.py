@@ -1,13 +1,8 @@
 """Gymnasium environments, made only from registered ids: never from code that a file names."""
 
-import importlib
 import re
-from functools import cache
-from importlib.metadata import entry_points
-from importlib.util import find_spec
 from typing import Any
 
-import ale_py
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -15,11 +10,9 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import RecordConstructorArgs
 
 from offline_dqn.envs.environment import MAX_EPISODE_STEPS, GymEnvironment
+from offline_dqn.envs.registry import is_registered, why_unknown  # noqa: F401
 from offline_dqn.envs.spaces import as_frame, count_discrete, frames_of, observation_key
-from offline_dqn.errors import UserError, nearest
-
-gymnasium.register_envs(ale_py)
-_REGISTER_ON_IMPORT = ("minigrid",)
+from offline_dqn.errors import UserError
 
 
 class LoggedSpaces(gymnasium.Wrapper, RecordConstructorArgs):
@@ -74,8 +67,6 @@ def gym_environment(
 
 
 def make_registered(environment: GymEnvironment, **options: Any) -> gymnasium.Env:
-    if environment.env is None:
-        raise UserError("the log names no environment to play in; import it with env=ID")
     own = {"max_episode_steps": environment.max_episode_steps}
     stored = {key: value for key, value in environment.options.items() if key != "render_mode"}
     env = LoggedSpaces(
@@ -87,21 +78,10 @@ def make_registered(environment: GymEnvironment, **options: Any) -> gymnasium.En
     return env
 
 
-def is_registered(env_id: str) -> bool:
-    if env_id not in gymnasium.registry:
-        _register_installed()
-    return env_id in gymnasium.registry
-
-
-def _spec(env_id: str) -> EnvSpec:
-    if ":" in env_id:
-        raise UserError(f"env={env_id} names code to import; only a registered id is made")
-    if not is_registered(env_id):
-        raise UserError(
-            f"no Gymnasium environment is registered as {env_id!r}; install its package, or did "
-            f"you mean {nearest(env_id, gymnasium.registry)!r}?"
-        )
-    return gymnasium.registry[env_id]
+def _spec(env_id: str | None) -> EnvSpec:
+    if reason := why_unknown(env_id):
+        raise UserError(reason)
+    return gymnasium.registry[str(env_id)]
 
 
 def _make(spec: EnvSpec, options: dict[str, Any]) -> gymnasium.Env:
@@ -109,15 +89,3 @@ def _make(spec: EnvSpec, options: dict[str, Any]) -> gymnasium.Env:
         return gymnasium.make(spec, **options)
     except Exception as error:  # someone else's constructor, given a user's values
         raise UserError(f"{spec.id} cannot be made: {' '.join(str(error).split())}") from error
-
-
-@cache
-def _register_installed() -> None:
-    """Gymnasium 1 leaves it to the program to import the packages that hold environments."""
-    for package in filter(find_spec, _REGISTER_ON_IMPORT):
-        importlib.import_module(package)
-    for plugin in entry_points(group="gymnasium.envs"):
-        known = len(gymnasium.registry)
-        register = plugin.load()
-        if callable(register) and len(gymnasium.registry) == known:
-            register()

@@ -76,10 +76,6 @@ class DatasetFile:
             for episode in self.hashed_episodes():
                 bar.update(len(episode))
 
-    @property
-    def bytes_hash(self) -> str:
-        return self._fingerprint.sha256
-
     @cached_property
     def _fingerprint(self) -> Fingerprint:
         with blaming(self.path):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, field_serializer, field_validator
 
-from offline_dqn.envs.environment import MAX_ACTIONS, GymEnvironment
+from offline_dqn.envs.environment import MAX_ACTIONS
 from offline_dqn.envs.protocol import AnyEnvironment, environment_from
 from offline_dqn.schema import Checked
 
@@ -66,6 +66,4 @@ class Header(Checked):
         """Why a score of what learns from this data would be wrong or impossible."""
         if reason := self.provenance.get("cannot_score"):
             return str(reason)
-        if isinstance(self.protocol, GymEnvironment) and self.protocol.env is None:
-            return "the log names no environment; import it with env=ID to score it"
-        return None
+        return self.protocol.cannot_play

@@ -1,20 +1,16 @@
 """Reading HDF5 files that anyone may have written."""
 
 import math
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 
 import h5py
 import numpy as np
 from zlib_ng import zlib_ng
 
 from offline_dqn.errors import UserError
-from offline_dqn.system import usable_cores
 
 _MAX_CHUNK_BYTES = 2**30
 _PLAIN_READ_VALUES = 2**21
-_CHUNKS_AHEAD = 4
 
 
 def member(group: h5py.Group, name: str) -> h5py.Dataset | h5py.Group:
@@ -59,19 +55,12 @@ class FrameReader:
         )
 
     def chunks(self) -> Iterator[np.ndarray]:
-        """The whole array in order, inflated ahead on other threads."""
+        """The whole array in order, with no copy."""
         count = len(self._array)
-        if not self._direct:
-            rows = max(1, _PLAIN_READ_VALUES // math.prod(self._array.shape[1:]))
-            yield from (self.read(first, first + rows) for first in range(0, count, rows))
-            return
-        ahead: deque[Future[np.ndarray]] = deque()
-        with ThreadPoolExecutor(min(usable_cores(), _CHUNKS_AHEAD)) as pool:
-            for first in range(0, count, self._array.chunks[0]):
-                ahead.append(pool.submit(self._inflated, first))
-                if len(ahead) > _CHUNKS_AHEAD:
-                    yield ahead.popleft().result()
-            yield from (each.result() for each in ahead)
+        if self._direct:
+            return map(self._inflated, range(0, count, self._array.chunks[0]))
+        rows = max(1, _PLAIN_READ_VALUES // math.prod(self._array.shape[1:]))
+        return (self.read(first, first + rows) for first in range(0, count, rows))
 
     def _chunk(self, first: int) -> np.ndarray:
         if self._held is None or self._held[0] != first:

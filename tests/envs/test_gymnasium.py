@@ -13,6 +13,7 @@ from offline_dqn.envs.emulator import Emulators
 from offline_dqn.envs.protocol import Protocol, environment_from
 from offline_dqn.envs.registered import gym_environment
 from offline_dqn.envs.video import write_video
+from offline_dqn.storage.episode import Header
 
 PICTURE = spaces.Box(0, 255, (7, 5, 3), np.uint8)
 
@@ -108,7 +109,7 @@ def test_a_file_never_makes_us_import_a_module():
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"env": "CartPol-v1"}, "did you mean 'CartPole-v1'"),
+        ({"env": "CartPol-v1"}, "nearest id is CartPole-v1"),
         ({"env": "Acrobot-v1"}, r"shape \(6,\), but the log has .* \(4,\)"),
         ({"env": None}, "names no environment"),
         ({"options": {"gravity": 3}}, "cannot be made.*gravity"),
@@ -118,6 +119,13 @@ def test_a_file_never_makes_us_import_a_module():
 def test_an_environment_that_is_not_the_logs_is_refused(changes, cause):
     with pytest.raises(UserError, match=cause):
         make_env(gym_environment("CartPole-v1")[0].model_copy(update=changes))
+
+
+def test_a_log_of_an_environment_that_is_not_here_cannot_be_scored():
+    here = gym_environment("CartPole-v1")[0]
+    assert Header(protocol=here, num_actions=2).cannot_score is None
+    elsewhere = Header(protocol=here.model_copy(update={"env": "Mine-v0"}), num_actions=2)
+    assert "Mine-v0 is not registered" in elsewhere.cannot_score
 
 
 def test_options_apply_and_defaults_make_no_other_environment():
