@@ -3,19 +3,25 @@ seed: 0
 device: auto  # auto | cpu | cuda
 threads: auto  # CPU threads; auto is up to 4 for one run, and 1 for each run of a sweep
 checkpoint_seconds: 60
+fast_paths: true  # false runs plain PyTorch, without our CPU kernels and CUDA graphs
+precision: float32  # auto | float32 | bfloat16, for the encoder
+compile: false  # torch.compile the loss; on a CPU it needs a C++ compiler
+published_for: null  # the algorithms that the recipe has values for; null is all
 
-network: small  # nature | small | impala
+network: small  # small (an MLP on vectors) | nature | dopamine | impala | FILE.py:Class
 centre_small: true  # network=small only: subtract the feature map's mean over its positions
 dueling: true
-head: scalar  # scalar | quantile | rem | c51 | hl_gauss
+noisy: false  # learned noise on the linear layers (Fortunato et al. 2018)
+head: scalar  # scalar | quantile | iqn | rem | c51 | hl_gauss
 loss: huber  # huber | mse, for the scalar and rem heads
 quantiles: 200  # head=quantile (Dabney et al. 2018)
+iqn_samples: 64  # head=iqn: quantiles in each pass (google/dopamine)
 rem_members: 200  # head=rem (google-research/batch_rl)
 bins: 51  # head=c51 and hl_gauss (Bellemare et al. 2017)
-max_value: 10.0  # their bins span plus and minus this discounted clipped return
+max_value: null  # their bins span plus and minus this value; null is 10, or from unclipped data
 
-double: false
-dr3: 0.0  # weight of the DR3 regulariser; Dopamine's labs/offline_rl uses 0.1
+double: null  # null, here and below, leaves it to the algorithm: off, except in bcq
+dr3: null  # weight of the DR3 regulariser; Dopamine's labs/offline_rl uses 0.1
 gamma: 0.99  # discount for each agent step
 n_step: 1  # agent steps
 batch_size: 32  # transitions

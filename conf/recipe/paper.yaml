@@ -2,7 +2,8 @@
 # What the published agents share; tuned/paper/ holds what each has of its own.
 # Sources: google/dopamine (dqn.gin) and google-research/batch_rl.
 recipe: paper
-network: nature
+published_for: []  # each file in tuned/paper/ names its algorithm
+network: dopamine  # the Nature layers, with those sources' padding and initialisation
 dueling: false
 gamma: 0.99  # for each agent step
 n_step: 1  # agent steps

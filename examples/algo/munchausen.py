@@ -6,7 +6,7 @@ import torch
 from pydantic import PositiveFloat
 
 from offline_dqn.agents.algorithm import Algorithm, Loss
-from offline_dqn.agents.losses import at_actions, huber
+from offline_dqn.agents.losses import at_actions, huber, only_legal
 from offline_dqn.agents.networks import QNetwork
 from offline_dqn.agents.target import Target
 from offline_dqn.data.sampler import Batch
@@ -14,6 +14,7 @@ from offline_dqn.data.sampler import Batch
 
 class Munchausen(Algorithm):
     scalar_only: ClassVar[str] = "its target is one number"
+    masks_actions: ClassVar[bool] = True  # so it can learn several games at once
 
     # These fields are its algo.* settings.
     temperature: PositiveFloat
@@ -22,8 +23,8 @@ class Munchausen(Algorithm):
     def loss(self, network: QNetwork, target: Target, batch: Batch) -> Loss:
         # Outputs are (batch, actions, 1). The target network's are computed in bulk.
         q_values = network(batch.observations)[..., 0]
-        frozen_q = target.outputs(batch)[..., 0]
-        next_q = target.next_outputs(batch)[..., 0]
+        frozen_q = only_legal(target.outputs(batch)[..., 0], batch.legal)
+        next_q = only_legal(target.next_outputs(batch)[..., 0], batch.legal)
 
         log_policy = self.temperature * torch.log_softmax(frozen_q / self.temperature, 1)
         bonus = self.scale * at_actions(log_policy, batch.actions).clamp(min=-1)

@@ -7,10 +7,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from offline_dqn.agents.networks import Network, QNetwork
+from offline_dqn.agents.networks import Decision, Network, QNetwork
 from offline_dqn.agents.optimizers import build_optimizer
 from offline_dqn.agents.target import Target
 from offline_dqn.data.sampler import Batch
+from offline_dqn.data.selection import Selection
 from offline_dqn.errors import UserError
 from offline_dqn.schema import Checked
 from offline_dqn.settings import Architecture, Optimizer
@@ -33,13 +34,31 @@ class Loss(NamedTuple):
         )
 
 
+class History:
+    """What a policy remembers of the episodes that it is playing, one in each lane."""
+
+    state: dict[str, Tensor]
+
+    def decide(
+        self, observations: Tensor, last_rewards: Tensor, last_actions: Tensor, lanes: Tensor
+    ) -> Decision:
+        """Each argument has a row for each of `lanes`. A last action of -1 begins an episode."""
+        raise NotImplementedError
+
+
 class Algorithm(Checked):
     """Its fields are its `algo.*` settings. All that it learns lives in its network."""
 
     version: ClassVar[int] = 1
-    """Raised whenever the maths changes, so that older results are not reused."""
+    """Raised whenever the maths changes, so that older results are not reused. 0 in a preset."""
     scalar_only: ClassVar[str] = ""
     """If set, the reason why no other head will do."""
+    offline_only: ClassVar[str] = ""
+    """If set, the reason why it cannot learn while playing."""
+    masks_actions: ClassVar[bool] = False
+    """Whether its loss heeds `batch.legal`, without which it cannot learn several games."""
+    unused: ClassVar[tuple[str, ...]] = ()
+    """The shared settings that have no effect on it. A subclass must say so again."""
 
     def adapted_to(self, architecture: Architecture) -> Self:
         """This algorithm with its head-dependent defaults filled in."""
@@ -48,6 +67,18 @@ class Algorithm(Checked):
                 f"head={architecture.head} will not do: {self.scalar_only}; set head=scalar"
             )
         return self
+
+    def adapted_to_data(self, data: Selection) -> Self:
+        """This algorithm with what it takes from the data, in fields that have `exclude=True`."""
+        return self
+
+    def revisions(self, architecture: Architecture) -> dict[str, int]:
+        """As `version`, for changes to the maths that only some settings meet."""
+        return {}
+
+    def build_history(self, network: Any, lanes: int, task: int) -> History | None:
+        """For a policy that needs more than the latest observation."""
+        return None
 
     def build_network(self, architecture: Architecture, num_actions: int) -> Network:
         return QNetwork(architecture, num_actions)

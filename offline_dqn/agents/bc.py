@@ -2,24 +2,20 @@
 
 from typing import ClassVar
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from offline_dqn.agents.algorithm import Algorithm, Loss
-from offline_dqn.agents.encoders import build_encoder
-from offline_dqn.agents.losses import imitation
-from offline_dqn.agents.networks import Decision, Network
+from offline_dqn.agents.losses import imitation, only_legal
+from offline_dqn.agents.networks import Decision, EncodingNetwork
 from offline_dqn.agents.target import Target
 from offline_dqn.data.sampler import Batch
 from offline_dqn.settings import Architecture
 
 
-class Imitator(Network):
+class Imitator(EncodingNetwork):
     def __init__(self, architecture: Architecture, num_actions: int) -> None:
-        super().__init__()
-        self.encoder = build_encoder(
-            architecture.network, dueling=False, centred=architecture.centre_small
-        )
-        self.logits = nn.Linear(self.encoder.width, num_actions)
+        super().__init__(architecture)
+        self.logits = self.layer(num_actions)
 
     def forward(self, stacks: Tensor) -> Tensor:
         return self.logits(self.encoder(stacks))
@@ -30,9 +26,12 @@ class Imitator(Network):
 
 class BC(Algorithm):
     scalar_only: ClassVar[str] = "behaviour cloning learns no values, so it has no value head"
+    masks_actions: ClassVar[bool] = True
+    unused: ClassVar[tuple[str, ...]] = ("dueling", "loss", "gamma", "n_step", "target")
 
     def build_network(self, architecture: Architecture, num_actions: int) -> Imitator:
         return Imitator(architecture, num_actions)
 
     def loss(self, network: Imitator, target: Target, batch: Batch) -> Loss:
-        return Loss(imitation(network(batch.observations), batch.actions))
+        logits = only_legal(network(batch.observations), batch.legal)
+        return Loss(imitation(logits, batch.actions))

@@ -17,9 +17,8 @@ class CQL(DQN):
     alpha: NonNegative | None = None
 
     def adapted_to(self, architecture: Architecture) -> Self:
-        if self.alpha is not None:
-            return self
-        return self.model_copy(update={"alpha": HEADS[architecture.head].default_alpha})
+        alpha = HEADS[architecture.head].default_alpha if self.alpha is None else self.alpha
+        return super().adapted_to(architecture).model_copy(update={"alpha": alpha})
 
     def extend(self, loss: Loss, network: QNetwork, batch: Batch, features: Tensor) -> Loss:
         assert loss.q_values is not None and self.alpha is not None

@@ -11,6 +11,11 @@ def at_actions(values: Tensor, actions: Tensor) -> Tensor:
     return values.gather(1, index).squeeze(1)
 
 
+def only_legal(values: Tensor, legal: Tensor | None) -> Tensor:
+    """(B, A) values in which no argmax or softmax picks an action that the row's game lacks."""
+    return values if legal is None else values.masked_fill(~legal, torch.finfo(values.dtype).min)
+
+
 def td_target(rewards: Tensor, discounts: Tensor, next_values: Tensor) -> Tensor:
     """The Bellman target of each of a sample's next values: (B,), (B,), (B, N) to (B, N)."""
     return torch.addcmul(rewards[:, None], discounts[:, None], next_values)
@@ -64,32 +69,17 @@ def feature_overlap(features: Tensor, next_features: Tensor) -> Tensor:
     return (features * next_features).sum(1).abs()
 
 
-def quantile_huber(quantiles: Tensor, targets: Tensor) -> Tensor:
+def midpoints(count: int, like: Tensor) -> Tensor:
+    """The middles of `count` equal parts of [0, 1]."""
+    return (like.new_ones(count).cumsum(0) - 0.5) / count
+
+
+def quantile_huber(quantiles: Tensor, targets: Tensor, levels: Tensor | None = None) -> Tensor:
     """QR-DQN's loss (Dabney et al. 2018), summed over `quantiles` and averaged over `targets`.
 
-    For one quantile q, the loss is a polynomial in the target on each of four intervals, split at
-    q - 1, q and q + 1. Prefix sums over the sorted targets total each interval, so no (N, N)
-    tensor is made. They are float64 because neighbouring sums cancel.
+    The quantiles' `levels` are evenly spaced unless given.
     """
-    with torch.no_grad():
-        size, count = quantiles.shape[1], targets.shape[1]
-        q, y = quantiles.double(), targets.sort(1).values.double()
-        levels = (torch.arange(size, dtype=q.dtype, device=q.device) + 0.5) / size
-        sums = functional.pad(y.cumsum(1), (1, 0))
-        squares = functional.pad(y.square().cumsum(1), (1, 0))
-
-        # For each split s, the totals of d = s - y and of d^2 / 2 over the targets below s.
-        splits = torch.cat([q - 1, q, q + 1], 1)
-        below = torch.searchsorted(y, splits)
-        sum_below = sums.gather(1, below)
-        ramps = below * splits - sum_below
-        bowls = (splits * (ramps - sum_below) + squares.gather(1, below)) / 2
-        (ramp_low, ramp_mid, ramp_high), (low, mid, high) = ramps.chunk(3, 1), bowls.chunk(3, 1)
-
-        # Huber's function is the difference of two half-parabolas that start 1 apart.
-        over, over_slope = mid - low, ramp_mid - ramp_low
-        under = sums[:, -1:] - count * (q + 0.5) + high - mid
-        under_slope = ramp_high - ramp_mid - count
-        loss = (torch.lerp(over, under, levels).sum(1) / count).to(quantiles.dtype)
-        slope = (torch.lerp(over_slope, under_slope, levels) / count).to(quantiles.dtype)
-    return loss + (slope * (quantiles - quantiles.detach())).sum(1)
+    levels = midpoints(quantiles.shape[1], quantiles) if levels is None else levels
+    predicted, wanted = torch.broadcast_tensors(quantiles[:, :, None], targets.detach()[:, None])
+    weights = torch.where(wanted < predicted, 1 - levels[..., None], levels[..., None])
+    return (weights * huber(predicted, wanted)).mean(2).sum(1)

@@ -32,7 +32,7 @@ def architecture(**changes):
 
 
 def head(name, **changes):
-    return HEADS[name](architecture(head=name, **changes))
+    return HEADS[name](architecture(head=name, **changes), 4)
 
 
 def test_huber_and_squared():
@@ -120,6 +120,7 @@ def one_step(now, after, frozen):
         actions=tensor([1]),
         rewards=tensor([1.0]),
         discounts=tensor([0.5]),
+        legal=None,
     )
     outputs = tensor([frozen]).unflatten(1, (3, -1))
     return SimpleNamespace(next_outputs=lambda _: outputs, outputs=lambda _: outputs), batch
@@ -142,7 +143,7 @@ def test_cql_and_dr3_add_their_weighted_terms():
 
 
 def test_rem_picks_the_next_action_under_the_mixture(monkeypatch):
-    monkeypatch.setattr(torch, "rand", lambda *_, **__: tensor([[0.6], [0.2]]))
+    monkeypatch.setattr(torch.Tensor, "uniform_", lambda *_, **__: tensor([[0.6], [0.2]]))
     # Mixed 3:1, the frozen actions are worth 6, 5 and 0; by their plain means the second would win.
     step = one_step([0.0, 0, 2, -2, 0, 0], [0.0] * 6, frozen=[8.0, 0, 0, 20, 0, 0])
     assert_close(DQN().loss(Table("rem"), *step).per_sample, tensor([(1 + 3 - 1) - 0.5]))

@@ -1,5 +1,6 @@
 # @package _global_
 # aviralkumar2907/CQL, atari/: QR-DQN plus the penalty, not double. Its matched control is qrdqn.
+published_for: [cql]
 head: quantile
 quantiles: 200
 algo: {alpha: 4.0}  # for 1% of a 50M-step run; the source uses 1 for 10%

@@ -1,5 +1,6 @@
 # @package _global_
 # google-research/batch_rl, fixed_replay/configs/rem.gin.
+published_for: [rem]
 rem_members: 200
 loss: huber
 optimizer: {name: adam, lr: 5.0e-5, eps: 3.125e-4}

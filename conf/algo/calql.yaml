@@ -1,0 +1,2 @@
+name: calql
+alpha: null  # as for cql
