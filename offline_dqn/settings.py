@@ -72,7 +72,9 @@ class Architecture(Checked):
     @property
     def network_name(self) -> str:
         """`network` without the place of a user's file, which is no part of a run's identity."""
-        return f"FILE.py:{self.network.rpartition(':')[2]}" if self.has_own_network else self.network
+        return (
+            f"FILE.py:{self.network.rpartition(':')[2]}" if self.has_own_network else self.network
+        )
 
     @property
     def value_limit(self) -> float:

@@ -45,7 +45,7 @@ class Network(nn.Module):
 
 
 class EncodingNetwork(Network):
-    """A network on the encoder that `network=` names. Its `encoder.width` features feed `layer`s."""
+    """A network on the encoder that `network=` names. It gives `encoder.width` features."""
 
     def __init__(self, architecture: Architecture, dueling: bool = False) -> None:
         super().__init__()

@@ -116,7 +116,9 @@ def _edited(code: dict[Path, str]) -> list[Path]:
         if not str(known.get("__file__")).endswith(tuple(names)) or not known.get("__spec__"):
             continue
         if (path := _path_of(module)) in code:
-            first = _imported_as.setdefault((path, known["__name__"]), (module.__spec__, code[path]))
+            first = _imported_as.setdefault(
+                (path, known["__name__"]), (module.__spec__, code[path])
+            )
             if first[0] is not module.__spec__:
                 _imported_as[path, known["__name__"]] = module.__spec__, code[path]
             elif first[1] != code[path]:

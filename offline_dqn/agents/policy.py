@@ -1,9 +1,9 @@
 """A trained network that plays, and the file it is kept in."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -40,24 +40,38 @@ class Policy:
     games: Sequence[AnyEnvironment] = ()
     """All that it learned, if there are several. Its network then has ALE's 18 actions."""
     chosen: bool = False
-    cannot_score: str | None = None
-    """Why a score in today's emulator would be wrong or impossible."""
+    unscorable: Mapping[str, str] = field(default_factory=dict)
+    """By game, why its data is unlike today's emulator."""
 
     @classmethod
     def trained_on(
         cls, data: Selection, network: Network, algorithm: Algorithm, settings: Learning
     ) -> Self:
         games = data.environments
-        reasons = (dataset.header.cannot_score for dataset in data.datasets)
+        headers = [dataset.header for dataset in data.datasets]
+        reasons = [(h.protocol.name, h.provenance.get("cannot_score")) for h in headers]
         return cls(
-            *(network, algorithm, settings.architecture, games[0], data.num_actions, settings.gamma),
+            *(
+                network,
+                algorithm,
+                settings.architecture,
+                games[0],
+                data.num_actions,
+                settings.gamma,
+            ),
             games=games if len(games) > 1 else (),
-            cannot_score=next(filter(None, reasons), None),
+            unscorable={game: reason for game, reason in reasons if reason},
         )
 
     @property
     def environments(self) -> list[AnyEnvironment]:
         return list(self.games) if self.games and not self.chosen else [self.protocol]
+
+    @property
+    def cannot_score(self) -> str | None:
+        """Why a score would be wrong or impossible here."""
+        reasons = (self.unscorable.get(each.name) or each.cannot_play for each in self.environments)
+        return next(filter(None, reasons), None)
 
     def for_game(self, name: str) -> Self:
         """The policy for one of its games, whose actions and Q-values are that game's own."""
@@ -170,7 +184,7 @@ class Policy:
             "games": [game.identity() for game in self.games],
             "num_actions": ALE_ACTIONS if self.games else self.num_actions,
             "gamma": self.gamma,
-            "cannot_score": self.cannot_score,
+            "unscorable": dict(self.unscorable),
             "weights": {name: tensor.cpu() for name, tensor in self.network.state_dict().items()},
         }
         save_tensors(path, content)
@@ -249,7 +263,7 @@ def read_policy(
             *(built.to(device), owner, architecture, environment_from(content["protocol"])),
             *(content["num_actions"], content["gamma"]),
             games=tuple(map(environment_from, content.get("games", ()))),
-            cannot_score=content.get("cannot_score"),
+            unscorable=content.get("unscorable", {}),
         )
 
 

@@ -19,7 +19,8 @@ from offline_dqn.errors import UserError, unknown
 from offline_dqn.settings import Architecture, Learning
 
 BUILT_IN: dict[str, type[Algorithm]] = {
-    kind.__name__.lower(): kind for kind in (DQN, QRDQN, REM, Rainbow, CQL, CalQL, BC, BCQ, IQL, CRR, DT)
+    kind.__name__.lower(): kind
+    for kind in (DQN, QRDQN, REM, Rainbow, CQL, CalQL, BC, BCQ, IQL, CRR, DT)
 }
 SWITCHES = ("double", "dr3")
 

@@ -39,7 +39,7 @@ def test_loading_a_policy_runs_no_code(tmp_path):
     torch.save({"weights": Payload()}, tmp_path / "zipped.pt")
     (tmp_path / "bare.pt").write_bytes(pickle.dumps(Payload(), protocol=2))
     for name in ("zipped.pt", "bare.pt"):
-        with pytest.raises(UserError, match="not a policy"):
+        with pytest.raises(UserError, match=name):
             load_policy(tmp_path / name)
     assert not (tmp_path / "ran").exists()
 
