@@ -6,6 +6,7 @@ defaults:
 source: ???  # a path, a catalogue name or a Minari id
 out: ???
 to: hdf5  # hdf5 | minari | actions
+steps: null  # with to=actions: only about this many, spread over the run
 overwrite: false
 
 hydra:

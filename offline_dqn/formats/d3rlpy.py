@@ -1,50 +1,60 @@
-"""d3rlpy's dumps. Neither version names the game."""
+"""d3rlpy's dumps. Neither version names the environment."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 
 import h5py
+import numpy as np
 
 from offline_dqn.errors import UserError
-from offline_dqn.formats import flat, source
-from offline_dqn.formats.source import RawEpisode, Source
+from offline_dqn.formats import columns, flat
+from offline_dqn.formats.source import Log, Notes, Source, check_episode_length, check_size
 from offline_dqn.storage.hdf5 import member
 from offline_dqn.storage.limits import MAX_EPISODES
 
 
 def read_version_2(file: h5py.File) -> Source:
-    count = int(_number(file, "num_episodes"))
-    source.check_size(count, MAX_EPISODES, "episodes")
-    shape = member(file, "observations_0").shape[1:]
-    source.check_frame_shape(shape)
-    episodes = (
-        RawEpisode(
-            source.episode_frames(member(file, f"observations_{index}")),
-            source.column("actions", member(file, f"actions_{index}")),
-            source.column("rewards", member(file, f"rewards_{index}")),
-            terminal=bool(_number(file, f"terminated_{index}")),
-        )
-        for index in range(count)
-    )
-    return Source("d3rlpy 2", episodes, rgb=shape == source.RGB_SHAPE)
+    count, notes = int(_number(file, "num_episodes")), Notes()
+    check_size(count, MAX_EPISODES, "episodes")
+    if f"actions_{count}" in file:
+        notes.add(f"it holds more than the {count:,} episodes that it lists; those were read")
+    return Source("d3rlpy 2", _episodes(file, count), notes)
 
 
 def read_version_1(file: h5py.File) -> Source:
-    found = replace(flat.read_hdf5(file), format="d3rlpy 1")
-    if "version" in file:
-        return found
-    note = "rewards were moved one row up, and each episode's last row became its final frame"
-    return replace(found, episodes=_realigned(found.episodes), notes=[note])
+    if not _number(file, "discrete_action"):
+        raise UserError("it has continuous actions, which are not supported")
+    source = flat.read_hdf5(file, "d3rlpy 1")
+    if "version" not in file:  # before 1.0, a row held the reward for arriving at its frame
+        [log] = source.logs
+        log.rewards = np.roll(log.rewards, -1)
+        source.logs = [flat.without_last_rows(log)]
+        source.notes.add(
+            "rewards were moved one row up, and each episode's last row became its final frame"
+        )
+    return source
+
+
+def _episodes(file: h5py.File, count: int) -> Iterator[Log]:
+    for index in range(count):
+        actions, rewards = (member(file, f"{name}_{index}") for name in ("actions", "rewards"))
+        check_episode_length(max(len(actions), len(rewards)))
+        yield Log.of_episode(
+            _observations(file, index),
+            columns.action_column("actions", actions),
+            columns.column("rewards", rewards),
+            terminal=bool(_number(file, f"terminated_{index}")),
+        )
+
+
+def _observations(file: h5py.File, index: int) -> h5py.Dataset | dict[str, h5py.Dataset]:
+    """An array, or the parts of a tuple."""
+    parts: dict[str, h5py.Dataset] = {}
+    while (name := f"observations_{index}_{len(parts)}") in file:
+        parts[str(len(parts))] = member(file, name)
+    return parts or member(file, f"observations_{index}")
 
 
 def _number(file: h5py.File, name: str) -> float:
     if member(file, name).size != 1:
         raise UserError(f"{name} should be one number")
     return float(file[name][()].item())
-
-
-def _realigned(episodes: Iterable[RawEpisode]) -> Iterator[RawEpisode]:
-    """Before 1.0, a row held the reward for arriving at its frame."""
-    for frames, actions, rewards, terminal, *_ in episodes:
-        if len(frames) > 1:
-            yield RawEpisode(frames[:-1], actions[:-1], rewards[1:], terminal, frames[-1])

@@ -1,9 +1,10 @@
-"""Telling a source's format from its content."""
+"""Telling a source's format from its content, and which files it is made of."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import h5py
 
@@ -16,41 +17,57 @@ _ZIP_MAGIC = b"PK"
 _FORMATS = "Minari, Dopamine, RL Unplugged, d3rlpy, or flat HDF5 or NPZ"
 
 
-@contextmanager
-def open_source(path: Path) -> Iterator[Source]:
-    with ExitStack() as files:
-        yield _from_folder(path) if path.is_dir() else _from_file(path, files)
+class Found(NamedTuple):
+    files: list[Path]
+    """Every file that reading depends on."""
+    read: Callable[[ExitStack], Source]
+    """What it opens stays open until the stack closes."""
 
 
-def folder_reader(path: Path) -> Callable[[], Source] | None:
-    """What would read this folder, if it holds a dataset."""
+def find(path: Path, episodes: Sequence[int] | None = None) -> Found:
+    """`episodes` narrows a Minari dataset."""
+    if path.is_dir():
+        if found := find_in_folder(path, episodes):
+            return found
+        inner = next((each for each in sorted(path.glob("*/")) if find_in_folder(each)), None)
+        advice = f"; name one inside it, such as {inner}" if inner else ""
+        raise UserError(f"this folder holds no dataset that can be read ({_FORMATS}){advice}")
+    if path.name in ("metadata.json", "main_data.hdf5"):
+        for each in (path, path.resolve()):
+            if each.with_name("metadata.json").exists():
+                return _minari(each.parent, episodes)
+    if path.suffix == ".gz":
+        for number, files in dopamine.checkpoints_in(path.parent).items():
+            if path in files.values():
+                return _dopamine({number: files})
+    return Found([path], partial(_read_file, path))
+
+
+def find_in_folder(path: Path, episodes: Sequence[int] | None = None) -> Found | None:
     for folder in (path, path / "data", path / "replay_logs"):
         if (folder / "metadata.json").exists():
-            return partial(minari.read, folder)
-        if any(folder.glob(dopamine.FRAME_FILES)):
-            return partial(dopamine.read, folder)
+            return _minari(folder, episodes)
+        if checkpoints := dopamine.checkpoints_in(folder):
+            return _dopamine(checkpoints)
     shards = sorted(path.glob(rl_unplugged.SHARD_FILES))
-    return partial(rl_unplugged.read, shards) if shards else None
+    return Found(shards, lambda _: rl_unplugged.read(shards, whole_folder=True)) if shards else None
 
 
-def _from_folder(path: Path) -> Source:
-    if read := folder_reader(path):
-        return read()
-    raise UserError(f"this folder holds no dataset that can be read ({_FORMATS})")
+def _minari(folder: Path, episodes: Sequence[int] | None) -> Found:
+    inside = [*folder.glob("metadata.json"), *folder.glob("*.hdf5"), *folder.glob("[0-9]*/*")]
+    return Found(sorted(filter(Path.is_file, inside)), lambda _: minari.read(folder, episodes))
 
 
-def _from_file(path: Path, files: ExitStack) -> Source:
-    if (
-        path.name in ("metadata.json", "main_data.hdf5")
-        and path.with_name("metadata.json").exists()
-    ):
-        return minari.read(path.parent)
-    if path.match("*_ckpt.*.gz"):
-        return dopamine.read(path.parent, only=int(path.suffixes[-2][1:]))
+def _dopamine(checkpoints: dopamine.Checkpoints) -> Found:
+    files = [path for each in checkpoints.values() for path in each.values()]
+    return Found(files, lambda _: dopamine.read(checkpoints))
+
+
+def _read_file(path: Path, files: ExitStack) -> Source:
     if h5py.is_hdf5(path):
         # A large chunk cache, since we read in blocks that are smaller than some files' chunks.
         file = files.enter_context(h5py.File(path, rdcc_nbytes=2**28))
-        if "num_episodes" in file:
+        if "num_episodes" in file and "actions_0" in file:
             return d3rlpy.read_version_2(file)
         return d3rlpy.read_version_1(file) if "discrete_action" in file else flat.read_hdf5(file)
     with path.open("rb") as stream:

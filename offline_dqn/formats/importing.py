@@ -1,126 +1,162 @@
-"""From a foreign source to a dataset file: check every value, and record what the source lacks."""
+"""From a source to a dataset file, with a record of what was dropped, ignored or assumed."""
 
+import math
+import re
 from collections.abc import Iterator
-from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from offline_dqn.envs.emulator import count_actions
-from offline_dqn.envs.games import UNIT_REWARD_GAMES, game_id
-from offline_dqn.envs.protocol import PRESETS, Protocol
-from offline_dqn.errors import UserError, blaming, unknown
-from offline_dqn.formats import source as checks
-from offline_dqn.formats.detect import open_source
+from offline_dqn.envs.games import UNIT_REWARD_GAMES, game_named_in
+from offline_dqn.envs.protocol import AnyEnvironment, Protocol
+from offline_dqn.errors import UserError, blaming
+from offline_dqn.formats.episodes import EpisodeReader
 from offline_dqn.formats.hints import ImportHints
-from offline_dqn.formats.source import RawEpisode, Source
+from offline_dqn.formats.interpretation import Interpretation, interpret
+from offline_dqn.formats.source import Source
 from offline_dqn.progress import progress_bar
-from offline_dqn.storage.episode import EndReason, Episode, Header
+from offline_dqn.storage.episode import Episode, Header
 from offline_dqn.storage.writer import write_dataset
 
-
-def import_dataset(path: Path, out: Path, hints: ImportHints) -> None:
-    with ExitStack() as stack:
-        with blaming(path):
-            source = stack.enter_context(open_source(path))
-            header = _header(path, source, hints)
-        writer = stack.enter_context(write_dataset(out, header))
-        bar = stack.enter_context(progress_bar("importing", source.transitions, "steps", delay=2))
-        only_signs = True
-        for episode in _episodes(path, source, header):
-            writer.add(episode)
-            only_signs = only_signs and bool(np.isin(episode.rewards, (-1, 0, 1)).all())
-            bar.update(len(episode))
-        if source.own_header is None:
-            update = {
-                "rewards_clipped": _clipped(source, hints, header.protocol.game, only_signs),
-                "provenance": header.provenance | {"notes": source.notes},
-            }
-            writer.header = header.model_copy(update=update)
+_MOST_IN_SINGLE_POINTS = {"breakout": 36, "boxing": 100} | dict.fromkeys(
+    ("enduro", "robotank", "surround"), math.inf
+)
+"""How much an episode can score with no reward above 1, in games that also have larger ones."""
 
 
-def _header(path: Path, source: Source, hints: ImportHints) -> Header:
-    if source.own_header is not None:
-        return Header.check(source.own_header)
-    if source.game and hints.game and source.game != game_id(hints.game):
-        raise UserError(f"it says that it is {source.game}, not {hints.game}; leave game out")
-    game, rules = source.game or hints.game, source.protocol
-    if hints.protocol is not None:
-        rules = _rules(hints.protocol)
-    lacking = {"game=NAME": game is None, f"protocol={'|'.join(PRESETS)}": rules is None}
-    if game is None or rules is None:
-        keys = " and ".join(key for key, absent in lacking.items() if absent)
-        raise UserError(f"this {source.format} log does not say how it was played; add {keys}")
-    screens = {"grey": "from_rgb", "max_pool": False} if source.rgb else {}
-    protocol = Protocol.check({**rules, **screens, "game": game}, prefix="protocol.")
-    return Header(
-        protocol=protocol,
-        num_actions=count_actions(protocol),
-        lossy_frames=source.lossy_frames,
-        provenance={"made_by": "convert", "format": source.format, "source": path.name},
-    )
-
-
-def _rules(hint: str | dict[str, Any]) -> dict[str, Any]:
-    if isinstance(hint, str) and hint not in PRESETS:
-        raise unknown("protocol", hint, PRESETS)
-    return PRESETS[hint] if isinstance(hint, str) else hint
-
-
-def _clipped(source: Source, hints: ImportHints, game: str, only_signs: bool) -> bool:
-    if hints.rewards is not None:
-        return hints.rewards == "clipped"
-    if source.rewards_clipped is not None:
-        return source.rewards_clipped
-    # Rewards that could have been clipped are never passed off as scores.
-    return only_signs and game not in UNIT_REWARD_GAMES
-
-
-def _episodes(path: Path, source: Source, header: Header) -> Iterator[Episode]:
-    steps = 0
-    with blaming(path):
-        for index, raw in enumerate(source.episodes):
-            if len(raw.frames) or len(raw.actions):
-                _check(raw, index, header)
-                steps += len(raw.actions)
-                checks.check_size(steps)
-                yield _episode(raw, source, header.protocol)
-        if not steps:
-            raise UserError("it holds no transitions")
-
-
-def _check(raw: RawEpisode, index: int, header: Header) -> None:
-    if not len(raw.frames) == len(raw.actions) == len(raw.rewards):
-        raise UserError(
-            f"episode {index} has unequal lengths: {len(raw.frames)} frames, "
-            f"{len(raw.actions)} actions and {len(raw.rewards)} rewards"
-        )
-    game, count = header.protocol.game, header.num_actions
-    with np.errstate(over="ignore"):
-        finite = np.isfinite(raw.rewards.astype(np.float32))
-    for name, values, valid, wanted in (
-        ("reward", raw.rewards, finite, "a finite number"),
-        ("action", raw.actions, np.isin(raw.actions, range(count)), f"one of {game}'s {count}"),
+def import_source(source: Source, origin: Path, out: Path, hints: ImportHints) -> None:
+    """Write `out`, whole or not at all. `origin` names the source in messages."""
+    with blaming(origin):
+        meaning = _interpreted(source, hints)
+        header = _header(source, meaning, origin, hints)
+    rewards, most_actions = _Rewards(), 0
+    with (
+        write_dataset(out, header) as writer,
+        progress_bar("importing", source.transitions, "steps", delay=2) as bar,
     ):
-        if not valid.all():
-            step = valid.argmin()
-            raise UserError(f"episode {index}, step {step}: {name} {values[step]} is not {wanted}")
+        for episode in _blamed(origin, EpisodeReader(source, meaning, hints)):
+            actions, earned = episode.actions.astype(np.uint8), episode.rewards.astype(np.float32)
+            writer.add(replace(episode, actions=actions, rewards=earned))
+            rewards.add(earned)
+            most_actions = max(most_actions, int(actions.max()) + 1)
+            bar.update(len(episode))
+        update: dict[str, Any] = {"num_actions": meaning.num_actions or most_actions}
+        update["lossy_frames"] = header.lossy_frames or source.lossy_frames
+        if source.own_header is None:
+            _note_other_game(source, meaning.environment, origin)
+            update["rewards_clipped"] = rewards.are_no_scores(source, meaning.environment, hints)
+        writer.header = _with_notes(header.model_copy(update=update), source)
 
 
-def _episode(raw: RawEpisode, source: Source, protocol: Protocol) -> Episode:
-    at_limit = len(raw.actions) >= protocol.max_episode_steps
-    terminal = raw.terminal and not (at_limit and source.time_limits_are_terminals)
-    reason = (
-        EndReason.GAME_OVER if terminal else EndReason.TIME_LIMIT if at_limit else EndReason.UNKNOWN
+def restated_header(source: Source, origin: Path, hints: ImportHints) -> Header:
+    """The header that a dataset of ours would have with these hints applied."""
+    with blaming(origin):
+        return _header(source, _interpreted(source, hints), origin, hints)
+
+
+def _interpreted(source: Source, hints: ImportHints) -> Interpretation:
+    logs = iter(source.logs)
+    first = next(logs, None)
+    if first is None:
+        raise UserError("; ".join(["it holds no transitions", *source.notes.lines()]))
+    source.logs = chain([first], logs)
+    return interpret(source, first, hints)
+
+
+def _header(source: Source, meaning: Interpretation, origin: Path, hints: ImportHints) -> Header:
+    own = source.own_header
+    header = own or Header(
+        protocol=meaning.environment,
+        num_actions=meaning.action_limit,
+        provenance={"made_by": "convert", "format": source.format, "source": origin.name},
     )
-    return Episode(
-        raw.frames,
-        raw.actions.astype(np.uint8),
-        raw.rewards.astype(np.float32),
-        raw.final_frame,
-        terminal,
-        reason if raw.end_reason is None else raw.end_reason,
-        raw.emulator_seed,
-        raw.start_step,
+    provenance = {key: value for key, value in header.provenance.items() if key != "cannot_score"}
+    if meaning.cannot_score:
+        provenance["cannot_score"] = meaning.cannot_score
+    if source.older_roms and hints.protocol is not None and (own is None or own.cannot_score):
+        provenance["scored_on_newer_rom"] = True
+    update = {"protocol": meaning.environment, "provenance": provenance}
+    update["num_actions"] = meaning.num_actions or header.num_actions
+    if hints.rewards is not None:
+        update["rewards_clipped"] = hints.rewards == "clipped"
+    header = header.model_copy(update=update)
+    if own is not None and header != own and own.provenance.get("made_by") != "convert":
+        raise UserError(f"it was collected with {_differences(own, header)}; leave that key out")
+    return header
+
+
+def _differences(own: Header, other: Header) -> str:
+    if own.rewards_clipped != other.rewards_clipped:
+        return f"rewards={'clipped' if own.rewards_clipped else 'raw'}, which cannot be changed"
+    wanted = dict(other.protocol)
+    changes = (
+        f"{key}={value}, not {wanted.get(key)}"
+        for key, value in own.protocol
+        if wanted.get(key) != value
     )
+    return f"{' and '.join(changes)}, and is always scored as it was played"
+
+
+def _with_notes(header: Header, source: Source) -> Header:
+    notes = list(dict.fromkeys([*header.provenance.get("notes", []), *source.notes.lines()]))
+    if source.own_header is not None and not notes:
+        return header
+    return header.model_copy(update={"provenance": header.provenance | {"notes": notes}})
+
+
+def _note_other_game(source: Source, environment: AnyEnvironment, origin: Path) -> None:
+    if isinstance(environment, Protocol):
+        named = set(filter(None, map(game_named_in, re.split(r"[-_. ]", origin.stem))))
+        if named and environment.game.replace("_", "") not in re.sub(
+            r"\W|_", "", origin.stem.lower()
+        ):
+            source.notes.add(
+                f"its name suggests {min(named)}, but it is read as {environment.game}"
+            )
+
+
+def _blamed(origin: Path, episodes: EpisodeReader) -> Iterator[Episode]:
+    """Only the reading: a failure to write is not the source's fault."""
+    with blaming(origin):
+        yield from episodes
+
+
+class _Rewards:
+    """What the values say of whether returns are scores."""
+
+    def __init__(self) -> None:
+        self._largest = self._most_in_an_episode = 0.0
+        self._whole_numbers = True
+
+    def add(self, rewards: np.ndarray) -> None:
+        self._largest = max(self._largest, float(np.abs(rewards).max()))
+        self._most_in_an_episode = max(self._most_in_an_episode, float(np.abs(rewards).sum()))
+        self._whole_numbers &= not (rewards % 1).any()
+
+    def are_no_scores(
+        self, source: Source, environment: AnyEnvironment, hints: ImportHints
+    ) -> bool:
+        if hints.rewards is not None:
+            return hints.rewards == "clipped"
+        cause = self._cause(source, environment)
+        if cause:
+            source.notes.add(f"{cause}, so returns are not shown as scores, unless rewards=raw")
+        return cause is not None
+
+    def _cause(self, source: Source, environment: AnyEnvironment) -> str | None:
+        if source.rewards_clipped:
+            return "its rewards were clipped or transformed"
+        game = game_named_in(environment.name)
+        if game is None:
+            return None
+        if not self._whole_numbers:
+            return "its rewards are not whole numbers, as a game's are"
+        if self._largest != 1 or game in UNIT_REWARD_GAMES:
+            return None
+        possible = self._most_in_an_episode <= _MOST_IN_SINGLE_POINTS.get(game, 0)
+        if source.rewards_clipped is False and possible:
+            return None
+        return "its rewards are all -1, 0 or 1, and may have been clipped"

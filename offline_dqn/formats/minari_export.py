@@ -1,38 +1,48 @@
 """Writing a dataset for Minari, through Minari, with no loss."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import minari
 import numpy as np
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
 from offline_dqn.envs.gymnasium_env import make_env
+from offline_dqn.errors import UserError
 from offline_dqn.formats.minari import OWN_KEY, datasets_root
 from offline_dqn.progress import progress_bar
 from offline_dqn.storage.dataset_file import DatasetFile
-from offline_dqn.storage.episode import Episode
+from offline_dqn.storage.episode import Episode, Header
+
+
+def refuse_to_replace(out: Path, overwrite: bool) -> None:
+    """Only a folder that holds nothing but an earlier export is ever replaced."""
+    if not out.exists():
+        return
+    inside = {path.relative_to(out).as_posix() for path in out.rglob("*")}
+    if inside != {"data", "data/metadata.json", "data/main_data.hdf5"} or (
+        f'"{OWN_KEY}"'.encode() not in (out / "data" / "metadata.json").read_bytes()
+    ):
+        raise UserError(f"{out} already exists, and is no export; change out, or remove it first")
+    if not overwrite:
+        raise UserError(f"{out} already exists; change out, or add overwrite=true")
 
 
 def export_minari(dataset: DatasetFile, out: Path) -> str:
-    """Write the dataset folder `out`, which must not exist, and return its Minari id."""
+    """Write the dataset folder `out`, whole or not at all, and return its Minari id."""
     root = datasets_root().absolute()
     dataset_id = out.relative_to(root).as_posix() if out.is_relative_to(root) else out.name
-    scratch = out.with_name(f".{out.name}.tmp")
+    scratch, replaced = (out.with_name(f".{out.name}.{suffix}") for suffix in ("tmp", "old"))
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir()
     try:
-        with make_env(dataset.header.protocol, stacked=False) as env:
-            storage = MinariStorage.new(
-                scratch / "data",
-                env.observation_space,
-                env.action_space,
-                env.spec,
-                jpeg_encoding=False,
-            )
+        storage = MinariStorage.new(scratch / "data", *_spaces(dataset.header), jpeg_encoding=False)
         extras: list[dict[str, str]] = []
         storage.update_episodes(_buffers(dataset, extras))
         storage.update_episode_metadata(extras)
@@ -44,10 +54,28 @@ def export_minari(dataset: DatasetFile, out: Path) -> str:
                 OWN_KEY: dataset.header.model_dump(),
             }
         )
+        for path in (scratch / "data").iterdir():
+            with path.open("rb+") as written:
+                os.fsync(written.fileno())
+        if out.exists():
+            shutil.rmtree(replaced, ignore_errors=True)
+            out.rename(replaced)
         scratch.rename(out)
+        shutil.rmtree(replaced, ignore_errors=True)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     return dataset_id
+
+
+def _spaces(header: Header) -> tuple[spaces.Box, spaces.Discrete, EnvSpec | None]:
+    """Those of the stored frames, and an environment that gives them if there is one."""
+    frames, spec = header.protocol.observations, None
+    if header.cannot_score is None:
+        with make_env(header.protocol, stacked=False) as env:
+            spec = env.spec
+    low, high = (0, 255) if frames.dtype == "uint8" else (-np.inf, np.inf)
+    box = spaces.Box(low, high, frames.frame_shape, np.dtype(frames.dtype).type)
+    return box, spaces.Discrete(header.num_actions), spec
 
 
 def _buffers(dataset: DatasetFile, extras: list[dict[str, str]]) -> Iterator[EpisodeBuffer]:

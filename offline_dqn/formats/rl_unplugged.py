@@ -1,88 +1,131 @@
-"""RL Unplugged's Atari shards: gzipped TFRecords of one `tf.Example` an episode."""
+"""RL Unplugged's Atari shards: gzipped TFRecords of one `tf.Example` an episode, or a step."""
 
-import struct
+import hashlib
+import re
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
-from functools import cache
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from google.protobuf import descriptor_pb2, message_factory
-from zlib_ng import gzip_ng
 
-from offline_dqn.envs.games import game_named_in
+from offline_dqn.envs.protocol import FRAME_SHAPE
 from offline_dqn.errors import UserError
-from offline_dqn.formats import source
-from offline_dqn.formats.source import RawEpisode, Source
+from offline_dqn.formats.lazy_arrays import EncodedImages
+from offline_dqn.formats.named_games import game_in_names
+from offline_dqn.formats.source import Log, Notes, Source, check_size
+from offline_dqn.formats.tfrecord import Example, read_examples
 
 SHARD_FILES = "*-?????-of-?????"
-_MAX_RECORD_BYTES = 2**29
+_MAX_WAITING_STEPS = 5_000_000
 
 
-def read(shards: list[Path]) -> Source:
-    names = (shards[0].name.partition("_run_")[0], shards[0].parent.name)
-    notes: list[str] = []
-    return Source(
-        "RL Unplugged",
-        (_episode(record, notes) for shard in shards for record in _records(shard)),
-        game=next(filter(None, map(game_named_in, names)), None),
-        protocol={},  # it is the DQN Replay Dataset, so the default protocol
-        time_limits_are_terminals=True,
-        notes=notes,
-    )
+def read(shards: list[Path], whole_folder: bool = False) -> Source:
+    notes = Notes()
+    game = game_in_names(shards, lambda path: (path.name.partition("_run_")[0], path.parent.name))
+    if whole_folder:
+        notes.count("shards that are missing from its series", _missing(shards))
+    # It is the DQN Replay Dataset, so the default protocol.
+    source = Source("RL Unplugged", [], notes, env=game, says_protocol=True, older_roms=True)
+    source.time_limits_are_terminals = True
+    source.logs = _logs(chain.from_iterable(map(read_examples, shards)), source)
+    return source
 
 
-def _records(shard: Path) -> Iterator[bytes]:
-    # gzip's checksum covers the file, so each record's own two are skipped.
-    with gzip_ng.open(shard) as stream:
-        while header := stream.read(12):
-            size, _ = struct.unpack("<QI", header)
-            if size > _MAX_RECORD_BYTES:
-                raise UserError("it is not a TFRecord file, or has an episode above 512 MiB")
-            record = stream.read(size)
-            if len(record) + len(stream.read(4)) < size + 4:
-                raise EOFError(f"{shard.name} ends inside a record")
-            yield record
+def _missing(shards: list[Path]) -> int:
+    found = filter(None, (re.fullmatch(r"(.*)-\d+-of-(\d+)", shard.name) for shard in shards))
+    series = Counter(each.groups() for each in found)
+    return sum(max(0, int(total) - count) for (_, total), count in series.items())
 
 
-def _episode(record: bytes, notes: list[str]) -> RawEpisode:
-    features = {entry.key: entry.value for entry in _example().FromString(record).features.entries}
-    images = source.EncodedFrames(features["observations"].bytes.values, "PNG")
-    rewards = np.array(features["unclipped_rewards"].floats.values, np.float32)
+def _logs(examples: Iterator[Example], source: Source) -> Iterator[Log]:
+    waiting: dict[int, list[_Step]] = defaultdict(list)
+    held = 0
+    for example in examples:
+        if "o_t" not in example:
+            yield _episode(example, source)
+            continue
+        source.rewards_clipped = True
+        steps = waiting[example["episode_id"][0]]
+        steps.append(_Step.of(example))
+        held += 1
+        check_size(held, _MAX_WAITING_STEPS, "steps whose episodes are incomplete")
+        if steps[-1].terminal and steps[0].is_first and _in_order(steps):
+            held -= len(waiting.pop(example["episode_id"][0]))
+            yield _log(steps)
+    for steps in waiting.values():
+        yield from map(_log, [steps] if _in_order(steps) else _chains(steps))
+
+
+def _episode(example: Example, source: Source) -> Log:
+    rewards = np.array(example["unclipped_rewards"], np.float32)
+    listed = example.get("episode_return")
+    if listed and not np.isclose(listed[0], rewards.sum(dtype=float)):
+        source.rewards_clipped = True
     # The release that has `episode_id` is the one whose rewards were seen to come a row early.
-    if "episode_id" in features:
-        notes[:] = ["rewards were moved one row down, to the action that earned them"]
-        rewards = np.concatenate([[0], rewards[:-1]])
-    return RawEpisode(
-        source.episode_frames(images),
-        np.array(features["actions"].integers.values),
-        rewards,
-        terminal=features["discounts"].floats.values[-1] == 0,
+    if "episode_id" in example:
+        source.notes.add("rewards were moved one row down, to the action that earned them")
+        source.notes.count("rewards for actions that were not logged, dropped", rewards[-1:].any())
+        rewards = np.concatenate([[0], rewards])[:-1]
+    actions = np.array(example["actions"])
+    frames = EncodedImages(example["observations"], "PNG", FRAME_SHAPE)
+    log = Log.of_episode(frames, actions, rewards, terminal=False)
+    log.terminals = np.array(example["discounts"]) == 0
+    if len(log.terminals) != len(actions):
+        raise UserError("an episode's actions and discounts have unequal lengths")
+    log.ends = log.ends | log.terminals
+    return log
+
+
+class _Step(NamedTuple):
+    before: bytes
+    """A digest of its stack; `after` is that of the next."""
+    after: bytes
+    frame: bytes
+    next_frame: bytes
+    action: int
+    reward: float
+    terminal: bool
+    is_first: bool
+
+    @staticmethod
+    def of(example: Example) -> "_Step":
+        stack, next_stack = example["o_t"], example["o_tp1"]
+        [action], [reward], [discount] = example["a_t"], example["r_t"], example["d_t"]
+        before, after = (hashlib.md5(b"".join(each)).digest() for each in (stack, next_stack))
+        is_first = len(set(stack[:-1])) == 1  # padded
+        return _Step(
+            before, after, stack[-1], next_stack[-1], action, reward, not discount, is_first
+        )
+
+
+def _in_order(steps: list[_Step]) -> bool:
+    return all(one.after == other.before and not one.terminal for one, other in pairwise(steps))
+
+
+def _chains(steps: list[_Step]) -> Iterator[list[_Step]]:
+    """One episode's steps, from any order, as runs in which each stack is the last one's next."""
+    leaving: dict[bytes, deque[_Step]] = defaultdict(deque)
+    for step in sorted(steps, key=lambda step: (step.before != step.after, step.terminal)):
+        leaving[step.before].append(step)
+    arrivals = Counter(step.after for step in steps if not step.terminal)
+    for stack in sorted(leaving, key=lambda stack: arrivals[stack] - len(leaving[stack])):
+        while leaving[stack]:
+            run = [leaving[stack].popleft()]
+            while not run[-1].terminal and leaving.get(run[-1].after):
+                run.append(leaving[run[-1].after].popleft())
+            yield run
+
+
+def _log(steps: list[_Step]) -> Log:
+    last = steps[-1]
+    frames = [step.frame for step in steps] + [last.next_frame] * (not last.terminal)
+    return Log.of_episode(
+        EncodedImages(frames, "PNG", FRAME_SHAPE),
+        np.array([step.action for step in steps]),
+        np.array([step.reward for step in steps]),
+        last.terminal,
+        began=steps[0].is_first,
+        ended=last.terminal,
     )
-
-
-@cache
-def _example() -> Any:
-    """A message class with `tf.Example`'s wire format, so that TensorFlow is not needed."""
-    field = descriptor_pb2.FieldDescriptorProto
-    one, many = field.LABEL_OPTIONAL, field.LABEL_REPEATED
-    messages: dict[str, list[tuple[str, Any, Any]]] = {
-        "Bytes": [("values", many, field.TYPE_BYTES)],
-        "Floats": [("values", many, field.TYPE_FLOAT)],
-        "Integers": [("values", many, field.TYPE_INT64)],
-        "Feature": [
-            ("bytes", one, "Bytes"),
-            ("floats", one, "Floats"),
-            ("integers", one, "Integers"),
-        ],
-        "Entry": [("key", one, field.TYPE_STRING), ("value", one, "Feature")],
-        "Features": [("entries", many, "Entry")],
-        "Example": [("features", one, "Features")],
-    }
-    file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
-    for name, fields in messages.items():
-        message = file.message_type.add(name=name)
-        for number, (field_name, label, kind) in enumerate(fields, 1):
-            typed: Any = {"type_name": kind} if isinstance(kind, str) else {"type": kind}
-            message.field.add(name=field_name, number=number, label=label, **typed)
-    return message_factory.GetMessages([file])["Example"]
