@@ -10,7 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import RecordConstructorArgs
 
 from offline_dqn.envs.environment import MAX_EPISODE_STEPS, GymEnvironment
-from offline_dqn.envs.registry import is_registered, why_unknown  # noqa: F401
+from offline_dqn.envs.registry import why_unknown
 from offline_dqn.envs.spaces import as_frame, count_discrete, frames_of, observation_key
 from offline_dqn.errors import UserError
 

@@ -120,9 +120,3 @@ def read_action_log(path: Path) -> ActionLog:
         header = Header.check(content["header"])
         script = Script(header.protocol, actions, lengths, seeds, start_steps)
         return ActionLog(header, content["content_hash"], script, digests)
-
-
-def rebuild(path: Path, out: Path) -> None:
-    from offline_dqn.storage.rebuilding import rebuild
-
-    rebuild(path, out)

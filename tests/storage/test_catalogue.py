@@ -10,7 +10,7 @@ from offline_dqn import UserError, load_dataset, load_policy
 from offline_dqn.data import loading as catalogue
 from offline_dqn.envs.games import normalized_score
 from offline_dqn.storage import cards
-from offline_dqn.storage.action_log import read_action_log, write_action_log
+from offline_dqn.storage.action_log import digest, read_action_log, write_action_log
 from offline_dqn.storage.playback import replay
 from offline_dqn.storage.rebuilding import rebuild
 from offline_dqn.storage.verification import verify
@@ -45,7 +45,7 @@ def test_the_bundled_dataset_matches_its_card():
 @pytest.mark.parametrize("name", LOGS)
 def test_each_log_matches_its_card_and_its_agent_and_replays_here(name):
     card = LOGS[name]
-    header, content_hash, script, _ = read_action_log(cards.CATALOGUE / card["file"])
+    header, content_hash, script, digests = read_action_log(cards.CATALOGUE / card["file"])
     assert (content_hash, len(script.actions)) == (card["content_hash"], card["transitions"])
     agent, origin = load_policy(name), header.provenance
     assert agent.protocol == header.protocol
@@ -53,10 +53,21 @@ def test_each_log_matches_its_card_and_its_agent_and_replays_here(name):
     if "replay" not in name:
         assert ("expert" in name) == (normalized_score(card["game"], card["agent_score"]) >= 0.75)
 
-    # An emulator that differs would not end the first game on the logged step.
-    first = [column[:1] for column in (script.lengths, script.emulator_seeds, script.start_steps)]
-    [(_, episode)] = replay(type(script)(script.protocol, script.actions, *first))
-    assert (episode.terminal, len(episode)) == (True, script.lengths[0])
+    shortest = min((chain[0] for chain in script.chains()), key=script.lengths.__getitem__)
+    [(_, episode)] = replay(script.only([shortest]))
+    assert digest(episode) == digests[shortest]
+
+
+@pytest.mark.parametrize("name", [name for name in LOGS if "-500k" in name])
+def test_a_500k_entry_is_chains_of_the_whole_run(name):
+    part, whole = (
+        read_action_log(cards.CATALOGUE / LOGS[each]["file"])
+        for each in (name, name.replace("-500k", ""))
+    )
+    kept = np.flatnonzero(np.isin(whole.script.emulator_seeds, part.script.emulator_seeds))
+    np.testing.assert_array_equal(part.script.actions, whole.script.only(kept).actions)
+    np.testing.assert_array_equal(part.digests, whole.digests[kept])
+    assert len(part.script.actions) == pytest.approx(500_000, rel=0.01)
 
 
 def test_a_catalogue_name_never_hides_a_users_dataset_or_policy(

@@ -1,13 +1,19 @@
 """The dataset file: its layout, and what happens when it is not what it should be."""
 
+import os
 import shutil
 
 import h5py
 import numpy as np
 import pytest
-from support import STORED, quick_fit
+from support import STORED, quick_fit, run
 
 from offline_dqn import UserError, load_dataset, load_policy, load_results
+from offline_dqn.envs import protocol
+from offline_dqn.envs.protocol import Protocol
+from offline_dqn.storage import layout
+from offline_dqn.storage.dataset_file import DatasetFile
+from offline_dqn.storage.episode import Header
 from offline_dqn.storage.verification import verify
 
 
@@ -103,6 +109,65 @@ def test_truncation_and_flipped_bits_never_pass_as_other_data(breakout, copy):
         copy.write_bytes(flipped)
         with pytest.raises(UserError, match="damaged"):
             verify(load_dataset(copy), with_emulator=False)
+
+
+def test_an_edit_is_noticed_however_it_is_hidden_and_can_be_kept(breakout, copy, tmp_path):
+    opened, before = DatasetFile(copy), copy.stat()
+    assert opened.content_hash == breakout.content_hash
+    with h5py.File(copy, "r+") as file:
+        file["rewards"][:] = -file["rewards"][:]
+    with pytest.raises(UserError, match="changed since it was opened"):
+        _ = opened.content_hash
+    os.utime(copy, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(UserError, match="keep_edits="):
+        _ = DatasetFile(copy).content_hash
+    run("verify", f"dataset={copy}", f"keep_edits={tmp_path}/new.h5")
+    kept = DatasetFile(tmp_path / "new.h5")
+    assert not verify(kept)
+    assert kept.content_hash != breakout.content_hash
+    assert kept.behaviour_score == -breakout.behaviour_score
+
+
+def test_frames_are_decoded_for_the_hash_at_most_once(breakout, tmp_path, monkeypatch):
+    monkeypatch.setenv("OFFLINE_DQN_CACHE", str(tmp_path))
+    unsealed = DatasetFile(STORED / "format1.h5").content_hash
+    monkeypatch.delattr(DatasetFile, "episodes")
+    assert DatasetFile(STORED / "format1.h5").content_hash == unsealed
+    assert DatasetFile(breakout.path).content_hash == breakout.stated_hash
+
+
+def test_chunks_of_frames_are_the_array(breakout, copy):
+    with h5py.File(copy, "r+") as file:
+        frames, finals = file["observations"][:], file["episodes/final_observation"][:]
+        replace_array(file, "observations", data=frames)
+    for dataset in (breakout, DatasetFile(copy)):
+        np.testing.assert_array_equal(np.concatenate([*dataset.frame_chunks()]), frames)
+        np.testing.assert_array_equal(np.concatenate([*dataset.frame_chunks(final=True)]), finals)
+
+
+def test_a_field_added_later_changes_no_hash_and_older_files_open(monkeypatch):
+    class LaterProtocol(Protocol):
+        paddle_speed: int = 1
+
+    class LaterHeader(Header):
+        licence: str = ""
+
+    monkeypatch.setattr(layout, "Header", LaterHeader)
+    monkeypatch.setattr(protocol, "Protocol", LaterProtocol)
+    dataset = DatasetFile(STORED / "format1.h5")
+    assert (dataset.header.licence, dataset.header.protocol.paddle_speed) == ("", 1)
+    dataset.check_hash()
+    faster = dataset.header.protocol.model_copy(update={"paddle_speed": 2})
+    assert (layout.format_version(faster), faster.identity()["paddle_speed"]) == (2, 2)
+
+
+@pytest.mark.parametrize("name", ["format2-cartpole", "format2-mode"])
+def test_files_of_format_2_still_open(name):
+    dataset = load_dataset(STORED / f"{name}.h5")
+    assert verify(dataset)
+    assert load_dataset(STORED / f"{name}.actions").content_hash == dataset.content_hash
+    with h5py.File(dataset.path) as file:
+        assert file.attrs["format_version"] == 2
 
 
 def test_files_of_format_1_still_open(tmp_path):
