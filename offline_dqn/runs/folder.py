@@ -1,6 +1,7 @@
 """The run folder: what one run leaves behind. Reading it needs no torch."""
 
 import json
+import shutil
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,7 @@ RUN_FORMAT = 2
 CONDITIONS = ("epsilon", "target_return")
 """Episodes are averaged only if they agree in these."""
 _EPISODE_KEY = ("updates", "game", *CONDITIONS, "emulator_seed")
-_ESTIMATE_KEY = ("updates", "dataset_hash", "fqe_updates")
-LOCAL_KEYS = frozenset(
-    {"out", "device", "threads", "fast_paths", "checkpoint_seconds", "log", "dataset", "game"}
-    | {"protocol", "rewards"}
-)
+ESTIMATE_KEY = ("updates", "dataset_hash", "fqe_updates")
 
 
 class RunFolder:
@@ -32,6 +29,8 @@ class RunFolder:
         self.metrics = path / "metrics.csv"
         self.episodes = path / "episodes.csv"
         self.estimates = path / "estimates.csv"
+        self.selection = path / "selection.json"
+        """Which episodes it was given, if they were chosen in Python."""
         self.trials = path / "trials.json"
         self.checkpoints = path / "checkpoints"
         self.checkpoint = path / "checkpoint.pt"
@@ -69,6 +68,15 @@ class RunFolder:
         with replacing(self.config) as scratch:
             scratch.write_text(yaml.safe_dump(config, allow_unicode=True), encoding="utf-8")
 
+    def read_config(self) -> dict[str, Any]:
+        with blaming(self.config):
+            return dict(yaml.safe_load(self.config.read_bytes()))
+
+    def asked_evaluation(self) -> dict[str, Any]:
+        """The `eval.*` keys that `train` last finished with, or else those that it began with."""
+        result = read_json(self.result) if self.finished else {}
+        return result.get("eval") or self.record["settings"]["eval"]
+
     def set_status(self, state: str, updates: int, error: str = "") -> None:
         write_json(self.status, {"state": state, "updates": updates, "error": error})
 
@@ -103,7 +111,18 @@ class RunFolder:
     def add_estimate(self, row: Row) -> None:
         with self.editing:
             rows = [*read_rows(self.estimates), row]
-            write_rows(self.estimates, latest_of_each(rows, _ESTIMATE_KEY))
+            write_rows(self.estimates, latest_of_each(rows, ESTIMATE_KEY))
+
+    def forget_after(self, updates: int) -> None:
+        """What comes after a resume's start is done again, and on another machine may differ."""
+        with self.editing:
+            for path in (self.episodes, self.estimates):
+                rows = read_rows(path)
+                if any(row["updates"] > updates for row in rows):
+                    write_rows(path, [row for row in rows if row["updates"] <= updates])
+            for kept, path in self.kept_policies().items():
+                if kept > updates:
+                    path.unlink()
 
     def read_trials(self) -> dict[str, list[int]]:
         return read_json(self.trials) if self.trials.exists() else {}
@@ -115,6 +134,34 @@ class RunFolder:
             write_json(
                 self.trials, trials | {search_id: sorted({*trials.get(search_id, []), number})}
             )
+
+
+def find_run(path: Path) -> RunFolder:
+    """The run at `path`, or the only one in it."""
+    name = RunFolder(path).plan.name
+    found = sorted(path.glob(name)) or sorted(path.glob(f"*/{name}"))
+    if not found:
+        raise UserError(f"{path} holds no run; name a folder that train made")
+    if len(found) > 1:
+        raise UserError(f"{path} holds {len(found)} runs; name one, such as {found[0].parent}")
+    return RunFolder(found[0].parent)
+
+
+def conditions_of(row: Row) -> dict[str, Any]:
+    return {name: row[name] for name in CONDITIONS if row.get(name) is not None}
+
+
+def score_line(result: dict[str, Any]) -> str:
+    """How a run scored, or why it did not."""
+    games = result.get("games", {"score": result})
+    words = [f"{name} {it['score']:.1f}" for name, it in games.items() if it["score"] is not None]
+    words += [f"not scored: {cause}" for cause in result.get("cannot_score", [])]
+    return ", ".join(words) or "not evaluated"
+
+
+def copy_whole(source: Path, path: Path) -> None:
+    with replacing(path) as scratch:
+        shutil.copyfile(source, scratch)
 
 
 def final_updates(result: dict[str, Any]) -> int:

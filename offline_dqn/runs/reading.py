@@ -1,7 +1,7 @@
 """From run folders of any format to records. None is passed over: an unreadable one says so."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -9,15 +9,14 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 
 from offline_dqn.errors import UserError, blaming
-from offline_dqn.runs.folder import CONDITIONS, RunFolder, final_updates, read_json
-from offline_dqn.runs.identity import effective_settings, run_id
-from offline_dqn.runs.tables import Row, read_rows
+from offline_dqn.runs.folder import CONDITIONS, RunFolder, conditions_of, final_updates, read_json
+from offline_dqn.runs.identity import effective_settings, identity_of, inputs_of
+from offline_dqn.runs.tables import PLAYED, Row, is_played, read_rows
 from offline_dqn.schema import flattened
 
-Status = Literal["finished", "not evaluated", "unfinished", "failed", "duplicate", "unreadable"]
+Status = Literal["finished", "not evaluated", "unfinished", "failed", "unreadable"]
 _MARKERS = {"run.json", "result.json"}
-_PLAYED = ["score", "predicted_q", "earned_return"]
-_EPISODE_COLUMNS = ["updates", "game", "episode", "emulator_seed", "steps", *_PLAYED, *CONDITIONS]
+_EPISODE_COLUMNS = ["updates", "game", "episode", "emulator_seed", "steps", *PLAYED, *CONDITIONS]
 
 
 class Task(NamedTuple):
@@ -47,11 +46,13 @@ class Record:
     identity: str = ""
     """Equal for runs with the same `dataset_hash`, `code` and `settings`, in any format."""
     plan: dict[str, Any] = field(default_factory=dict)
-    """`run.json`: `run_id`, `dataset`, `dataset_hash`, `code` and, from format 2, `command`."""
+    """`run.json`: `run_id`, `dataset`, `dataset_hash`, `code`, and more."""
     settings: dict[str, Any] = field(default_factory=dict)
     """By dotted key, those with an effect on the weights. Newer keys appear only off default."""
     all_settings: dict[str, Any] = field(default_factory=dict)
     """By dotted key, all that were recorded, with the `eval.*` last asked of `train`."""
+    inputs: dict[str, Any] = field(default_factory=dict)
+    """By dotted key, the settings that name its data and the user's code, where they are known."""
     tasks: list[Task] = field(default_factory=list)
     result: dict[str, Any] = field(default_factory=dict)
     """`result.json`, with `machine`, `version` and, from format 2, `precision` and `versions`."""
@@ -77,30 +78,12 @@ class Record:
     def scores(self) -> pd.DataFrame:
         """A row for each `updates` and `game` that was played: means, and how many `episodes`."""
         groups = self.episodes.groupby(["updates", "game"])
-        return groups[_PLAYED].mean().assign(episodes=groups.size()).reset_index()
+        return groups[list(PLAYED)].mean().assign(episodes=groups.size()).reset_index()
 
     def final_scores(self, game: str) -> list[float]:
         """Of the final policy's episodes; empty if it has played none."""
         final = (self.episodes.updates == self.final_updates) & (self.episodes.game == game)
         return self.episodes.score[final].tolist()
-
-
-def read_runs(roots: Iterable[Path]) -> list[Record]:
-    """Of folders with one identity, the most complete counts, and the others are duplicates."""
-    folders: dict[Path, Path] = {}
-    for root in roots:
-        found = list(run_folders(root))
-        if not found:
-            cause = "holds no run folders" if root.is_dir() else "is not a folder"
-            raise UserError(f"{root} {cause}; runs should be the out of a train command")
-        for path in found:
-            folders.setdefault(path.resolve(), path)
-    records = [read_run(path) for path in folders.values()]
-    counted: dict[str, Record] = {}
-    for record in sorted(records, key=_completeness, reverse=True):
-        if record.identity and (first := counted.setdefault(record.identity, record)) is not record:
-            record.status, record.note = "duplicate", f"the same run as {first.folder.path}"
-    return records
 
 
 def run_folders(root: Path) -> Iterator[Path]:
@@ -133,7 +116,7 @@ def read_run(path: Path) -> Record:
 def _read(folder: RunFolder) -> Record:
     plan = folder.record
     record = Record(folder, "finished", plan=plan, settings=effective_settings(plan))
-    record.identity = run_id(plan["dataset_hash"], plan["code"], record.settings)
+    record.identity = identity_of(plan)
     record.tasks = [
         Task(**{name: task[name] for name in Task._fields if name in task})
         for task in plan.get("tasks", [plan])
@@ -142,14 +125,17 @@ def _read(folder: RunFolder) -> Record:
     if folder.finished:
         record.result = read_json(folder.result)
         record.final_updates = final_updates(record.result)
-    asked = record.result.get("eval", plan["settings"]["eval"])
+    record.inputs = plan.get("inputs", {})
+    if not record.inputs and folder.config.exists():
+        record.inputs = inputs_of(folder.read_config())
+    asked = folder.asked_evaluation()
     record.all_settings = flattened(plan["settings"] | {"eval": asked})
     metrics = _table(read_rows(folder.metrics), ["updates"])
-    record.metrics = metrics.drop(columns=_PLAYED, errors="ignore")
+    record.metrics = metrics[[name for name in metrics if not is_played(name)]]
 
     episodes = folder.read_episodes()
     record.conditions = _conditions(asked, episodes, record.final_updates)
-    episodes = [row for row in episodes if _conditions_of(row) == record.conditions]
+    episodes = [row for row in episodes if conditions_of(row) == record.conditions]
     record.episodes = _table(episodes, _EPISODE_COLUMNS)
     record.estimates = _table(_last_asked(read_rows(folder.estimates)), ["updates"])
 
@@ -157,38 +143,32 @@ def _read(folder: RunFolder) -> Record:
         status = folder.read_status()
         record.status = "failed" if status["state"] == "failed" else "unfinished"
         record.note = status["error"] or f"{status['updates']:,} updates done"
-    elif not any(record.final_scores(task.game) for task in record.tasks):
-        if record.result["episode_scores"]:
-            raise UserError(f"{folder.episodes} lacks the episodes of {folder.result.name}")
-        causes = [task.cannot_score for task in record.tasks if task.cannot_score]
+    elif record.result["score"] is None and record.final_updates not in set(
+        record.episodes.updates
+    ):
+        causes = record.result.get("cannot_score", [])
         record.status, record.note = "not evaluated", "; ".join(causes) or "eval.episodes=0"
     return record
 
 
-def _conditions_of(row: Row) -> dict[str, Any]:
-    return {name: row[name] for name in CONDITIONS if row.get(name) is not None}
-
-
 def _conditions(asked: Row, episodes: list[Row], final: int | None) -> dict[str, Any]:
     """Those asked of `train`, unless the final policy has only played under others."""
-    played = [_conditions_of(row) for row in episodes if row["updates"] == final]
-    return played[-1] if played and _conditions_of(asked) not in played else _conditions_of(asked)
+    played = [conditions_of(row) for row in episodes if row["updates"] == final]
+    return played[-1] if played and conditions_of(asked) not in played else conditions_of(asked)
 
 
 def _last_asked(estimates: list[Row]) -> list[Row]:
     """Estimates from other data, or of another length, cannot be ranked with these."""
     alike = ("dataset_hash", "fqe_updates")
-    return [row for row in estimates if all(row[key] == estimates[-1][key] for key in alike)]
+    return [
+        row for row in estimates if all(row.get(key) == estimates[-1].get(key) for key in alike)
+    ]
 
 
 def _table(rows: list[Row], columns: list[str]) -> pd.DataFrame:
     table = pd.DataFrame(
         rows, columns=list(dict.fromkeys([*columns, *(k for r in rows for k in r)]))
     )
-    numbers = table.columns.intersection([*_PLAYED, *CONDITIONS])
+    numbers = table.columns.intersection([*PLAYED, *CONDITIONS])
     table = table.astype({"updates": int} | dict.fromkeys(numbers, float))
     return table.sort_values("updates", kind="stable", ignore_index=True)
-
-
-def _completeness(record: Record) -> tuple[bool, int, int]:
-    return bool(record.result), len(record.episodes), len(record.metrics)

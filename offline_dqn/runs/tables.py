@@ -1,14 +1,18 @@
 """A run's CSV files. `train`, its background players and `evaluate` may add rows at once."""
 
 import csv
+import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from offline_dqn.errors import blaming
 from offline_dqn.files import replacing
 
 Row = dict[str, Any]
+PLAYED = ("score", "predicted_q", "earned_return")
+"""What each evaluation episode measures."""
 _TEXT_COLUMNS = ("game", "dataset", "dataset_hash")
 
 
@@ -40,6 +44,16 @@ def latest_of_each(rows: Iterable[Row], key: Sequence[str]) -> list[Row]:
         found.pop(name, None)
         found[name] = row
     return list(found.values())
+
+
+def is_played(column: str) -> bool:
+    """With several games, such a column has the game's name after a slash."""
+    return column.partition("/")[0] in PLAYED
+
+
+def known_mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None and not math.isnan(value)]
+    return fmean(known) if known else None
 
 
 def _value(column: str, cell: str) -> str | int | float:

@@ -1,18 +1,34 @@
-"""Scoring a policy on a fixed number of whole episodes."""
+"""Scoring a policy, or any model, on a fixed number of whole episodes."""
 
+import copy
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+import torch
+from pydantic import Field
+from torch import nn
 
 from offline_dqn.agents.policy import Policy
-from offline_dqn.agents.registry import BUILT_IN
-from offline_dqn.data.sampler import discounted_returns
-from offline_dqn.envs.emulator import SingleEpisodes, evaluation_seeds
-from offline_dqn.envs.protocol import Protocol
+from offline_dqn.data.memory import discounted_returns
+from offline_dqn.data.selection import Selection
+from offline_dqn.envs.emulator import SingleEpisodes, count_actions, evaluation_seeds
+from offline_dqn.envs.environment import Environment
+from offline_dqn.envs.protocol import AnyEnvironment
+from offline_dqn.errors import UserError
+from offline_dqn.fast import accelerate
+from offline_dqn.runs.folder import conditions_of
+from offline_dqn.runs.tables import Row
+from offline_dqn.schema import Checked
+from offline_dqn.settings import Probability, Seed
+from offline_dqn.storage.dataset_file import DatasetFile
 from offline_dqn.training.acting import play, remembering
+from offline_dqn.training.randomness import Randomness
 
+EPSILON = 0.001
 _EPISODES_AT_ONCE = 16
 _NEGLIGIBLE_DISCOUNT = 0.01
 
@@ -25,49 +41,156 @@ class PlayedEpisode(NamedTuple):
     predicted_q: float
     """The mean, over the episode, of the value that the policy gave the action it took."""
     earned_return: float
-    """The mean of what those actions then earned: clipped rewards, discounted."""
+    """The mean of what those actions then earned: rewards as learners see them, discounted."""
     actions: np.ndarray
 
 
-class Evaluator:
+class Match(NamedTuple):
     """Episode i of one `seed` has the same emulator seed and ε draws, whatever the policy."""
 
-    def __init__(self, protocol: Protocol, seed: int, epsilon: float, most_episodes: int) -> None:
-        self._emulators = SingleEpisodes(protocol, min(most_episodes, _EPISODES_AT_ONCE))
-        self._seed, self._epsilon = seed, epsilon
+    game: str
+    episodes: int
+    seed: int
+    epsilon: float = EPSILON
+    target_return: float | None = None
+    fast_paths: bool = True
 
-    def episodes(self, policy: Policy, count: int) -> Iterator[PlayedEpisode]:
-        """Play episodes 0 to `count - 1`, yielding each as it ends."""
-        all_seeds = evaluation_seeds(self._seed, count)
-        # A user's network may draw its actions at random.
-        ours = type(policy.algorithm) in BUILT_IN.values()
-        decide = remembering(policy.decide) if ours else policy.decide
-        for first in range(0, count, _EPISODES_AT_ONCE):
+    @property
+    def emulator_seeds(self) -> np.ndarray:
+        return evaluation_seeds(self.seed, self.episodes)
+
+    def play(
+        self, policy: Policy, on_episode: Callable[[int], object] = lambda done: None
+    ) -> list[PlayedEpisode]:
+        """`on_episode` is told how many have ended."""
+        policy = policy.for_game(self.game).aiming_at(self.target_return)
+        if self.fast_paths:
+            policy = replace(policy, network=accelerate(copy.deepcopy(policy.network)))
+        decide = remembering(policy.decide) if policy.actor(1).stateless else policy.decide
+        played = []
+        with Randomness(self.seed, policy.device).active():
+            for episode in self._episodes(policy.protocol, lambda count: decide, policy.gamma):
+                played.append(episode)
+                on_episode(len(played))
+        return sorted(played)
+
+    def _episodes(
+        self, environment: AnyEnvironment, actor: Callable[[int], Any], gamma: float
+    ) -> Iterator[PlayedEpisode]:
+        """Each as it ends."""
+        emulators = SingleEpisodes(environment, min(self.episodes, _EPISODES_AT_ONCE))
+        all_seeds = self.emulator_seeds
+        for first in range(0, self.episodes, _EPISODES_AT_ONCE):
             seeds = all_seeds[first : first + _EPISODES_AT_ONCE]
             generators = [np.random.default_rng(seed) for seed in seeds]
-            stacks = self._emulators.reset(seeds)
-            history = []
-            for move in play(self._emulators, stacks, decide, lambda: self._epsilon, generators):
-                history.append(np.stack([move.outcome.rewards, move.q_values, move.actions]))
-                for lane in np.flatnonzero(move.outcome.game_over | move.outcome.time_limit):
+            stacks, history = emulators.reset(seeds), []
+            for move in play(
+                emulators, stacks, actor(len(seeds)), lambda: self.epsilon, generators
+            ):
+                outcome = move.outcome
+                history.append(np.stack([outcome.rewards, move.q_values, move.actions]))
+                for lane in np.flatnonzero(outcome.game_over | outcome.time_limit):
                     rewards, q_values, actions = np.array([step[:, lane] for step in history]).T
-                    values = _values(rewards, q_values, policy.gamma, move.outcome.game_over[lane])
+                    seen = rewards.clip(-1, 1) if environment.clips_rewards else rewards
                     yield PlayedEpisode(
                         first + int(lane),
                         int(seeds[lane]),
                         float(rewards.sum()),
                         len(rewards),
-                        *values,
+                        *_values(seen, q_values, gamma, outcome.game_over[lane]),
                         actions.astype(np.int32),
                     )
-                if not self._emulators.live.any():
+                if not emulators.live.any():
                     break
+
+
+def evaluate_policy(
+    act: Callable[[torch.Tensor], Any] | Policy,
+    environment: AnyEnvironment | DatasetFile | Selection,
+    episodes: int = 30,
+    epsilon: float = EPSILON,
+    seed: int = 0,
+) -> np.ndarray:
+    """The score of each episode that `act` plays, from the emulator seeds that `train` uses.
+
+    `act` maps a batch of observations, as stored, to actions (B,) or to preferences (B, actions).
+    A module plays in eval mode, on its own device. Data stands for its environment.
+    """
+    environment = _scorable(environment)
+    asked = _Asked.check({"episodes": episodes, "epsilon": epsilon, "seed": seed})
+    match = Match(environment.name, **dict(asked))
+    if isinstance(act, Policy):
+        if environment not in act.environments:
+            raise UserError(f"that policy was not trained for {environment.name} as this plays it")
+        return np.array([episode.score for episode in match.play(act)])
+
+    module = act if isinstance(act, nn.Module) else nn.Identity()
+    device = next((weight.device for weight in module.parameters()), torch.device("cpu"))
+    decide = partial(_decide, act, count_actions(environment), device)
+    modes = {part: part.training for part in module.modules()}
+    module.eval()
+    try:
+        with torch.no_grad(), Randomness(seed, device).active():
+            played = sorted(match._episodes(environment, lambda count: decide, gamma=1.0))
+    finally:
+        for part, training in modes.items():
+            part.training = training
+    return np.array([episode.score for episode in played])
+
+
+def episode_rows(updates: int, match: Match, played: list[PlayedEpisode]) -> list[Row]:
+    """For `episodes.csv`."""
+    shared = {"game": match.game, **conditions_of(match._asdict())}
+    columns = [name for name in PlayedEpisode._fields if name != "actions"]
+    return [
+        {"updates": updates, **{name: getattr(episode, name) for name in columns}, **shared}
+        for episode in played
+    ]
+
+
+class _Asked(Checked):
+    episodes: Annotated[int, Field(ge=1, le=100_000)]
+    epsilon: Probability
+    seed: Seed
+
+
+def _scorable(source: AnyEnvironment | DatasetFile | Selection) -> AnyEnvironment:
+    if isinstance(source, Environment):
+        return source
+    if not isinstance(source, DatasetFile | Selection):
+        raise UserError(f"{source!r} is no environment; pass a dataset, as load_dataset gives it")
+    data = Selection([source]) if isinstance(source, DatasetFile) else source
+    if len(data.environments) > 1:
+        raise UserError(f"{data.name} has several games; score each of its per_task() in turn")
+    for dataset in data.datasets:
+        if cause := dataset.header.cannot_score:
+            raise UserError(f"what learns from {dataset.name} cannot be scored: {cause}")
+    return data.environments[0]
+
+
+def _decide(
+    act: Callable[[torch.Tensor], Any], num_actions: int, device: torch.device, stacks: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    output, shape = (
+        torch.as_tensor(act(torch.tensor(stacks, device=device))),
+        (len(stacks), num_actions),
+    )
+    actions = (output.argmax(1) if output.shape == shape else output).cpu().numpy()
+    if actions.shape != shape[:1] or not np.isin(actions, range(num_actions)).all():
+        raise UserError(
+            f"for {len(stacks)} observations the model must give as many actions from 0 to "
+            f"{num_actions - 1}, or preferences of shape {shape}; it gave {tuple(output.shape)} "
+            f"values from {output.min():g} to {output.max():g}"
+        )
+    return actions, np.full(shape, np.nan)
 
 
 def _values(
     rewards: np.ndarray, q_values: np.ndarray, gamma: float, game_over: bool
 ) -> tuple[float, float]:
-    earned = discounted_returns(rewards.astype(np.float32), np.ones(len(rewards), bool), gamma)
+    earned = discounted_returns(
+        rewards.astype(np.float32), np.ones(len(rewards), bool), gamma, False
+    )
     # Near a time limit, Q counts rewards that the episode had no time to earn.
     complete = game_over | (gamma ** np.arange(len(rewards), 0, -1) <= _NEGLIGIBLE_DISCOUNT)
     if not complete.any():

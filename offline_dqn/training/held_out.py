@@ -1,10 +1,13 @@
-"""How a network does on episodes that it never learned from. No emulator is needed."""
+"""Judging a policy from logged data alone. No emulator is needed."""
 
 import torch
 
 from offline_dqn.data.sampler import Sampler
+from offline_dqn.data.selection import Selection
+from offline_dqn.settings import Learning
 from offline_dqn.training.learner import Learner
 from offline_dqn.training.metrics import Averages, loss_metrics
+from offline_dqn.training.randomness import Randomness
 
 _MOST_SAMPLES = 4096
 _AT_ONCE = 256
@@ -17,16 +20,18 @@ def evenly_spaced(rows: torch.Tensor, device: torch.device) -> tuple[torch.Tenso
 
 
 @torch.no_grad()
-def held_out_metrics(learner: Learner, sampler: Sampler, rows: torch.Tensor) -> dict[str, float]:
-    """The TD error, and how often the policy takes the logged action, on evenly spaced rows."""
-    averages = Averages(sampler.device)
+def held_out_metrics(learner: Learner, data: Selection, settings: Learning) -> dict[str, float]:
+    """The loss, the TD error, and how often the policy takes the logged action."""
+    device = learner.sampler.device
+    sampler = Sampler([data.memory(device)], settings.n_step, settings.gamma)
+    averages = Averages(device)
     learner.network.eval()
     # A loss may draw random numbers, and looking must not change what is learned.
-    with torch.random.fork_rng(devices=[sampler.device] if sampler.device.type == "cuda" else []):
-        for some in evenly_spaced(rows, sampler.device):
+    with Randomness(settings.seed, device).active():
+        for some in evenly_spaced(data.rows(), device):
             batch = sampler.batch(some)
             loss = learner.algorithm.loss(learner.network, learner.target, batch)
-            choices = learner.network.decide(batch.observations).preferences.argmax(1)
+            choices = learner.network.decide_logged(batch).preferences.argmax(1)
             metrics = loss_metrics(loss, batch.actions)
             wanted = {name: metrics[name] for name in ("loss", "td_error") if name in metrics}
             averages.add(wanted | {"agreement": choices == batch.actions})

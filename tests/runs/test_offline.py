@@ -53,14 +53,13 @@ def test_a_finished_folder_has_everything(breakout, trained):
 
 
 def test_no_emulator_starts_without_evaluation(breakout, tmp_path, monkeypatch):
-    monkeypatch.setattr(emulator, "AtariVectorEnv", None)
+    monkeypatch.setattr(emulator.Emulators, "__init__", None)
     assert quick_fit(breakout, tmp_path).score is None
 
 
 def test_every_episode_is_played_to_its_end_however_they_are_batched(trained, monkeypatch):
     def played():
-        evaluator = evaluation.Evaluator(trained.policy.protocol, 3, epsilon=1.0, most_episodes=5)
-        return [each[:4] for each in sorted(evaluator.episodes(trained.policy, 5))]
+        return [each[:4] for each in evaluation.Match("breakout", 5, 3, 1.0).play(trained.policy)]
 
     together = played()
     monkeypatch.setattr(evaluation, "_EPISODES_AT_ONCE", 2)
@@ -69,8 +68,8 @@ def test_every_episode_is_played_to_its_end_however_they_are_batched(trained, mo
     assert len({each[3] for each in together}) > 1
 
 
-def test_earned_returns_are_clipped_discounted_and_complete():
-    rewards, q_values = np.array([0.0, 5.0, -2.0]), np.array([1.0, 2.0, 6.0])
+def test_earned_returns_are_discounted_and_complete():
+    rewards, q_values = np.array([0.0, 1.0, -1.0]), np.array([1.0, 2.0, 6.0])
     assert evaluation._values(rewards, q_values, 0.5, True) == pytest.approx(
         (3, (0.25 + 0.5 - 1) / 3)
     )

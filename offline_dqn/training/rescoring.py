@@ -1,0 +1,126 @@
+"""The `evaluate` command: score saved policies, and store the scores with their run."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from statistics import fmean
+
+import torch
+
+from offline_dqn.agents.policy import Policy
+from offline_dqn.data.loading import load_dataset
+from offline_dqn.data.selection import Selection
+from offline_dqn.envs.games import normalized_score
+from offline_dqn.envs.video import check_video_name, write_video
+from offline_dqn.errors import UserError
+from offline_dqn.files import refuse_overwrite, sole_writer
+from offline_dqn.progress import progress_bar
+from offline_dqn.runs.folder import RunFolder, conditions_of
+from offline_dqn.runs.policies import PolicyFile, find_policy, games_of, kept_policy
+from offline_dqn.runs.settings import EvaluateSettings
+from offline_dqn.training import hardware
+from offline_dqn.training.evaluation import EPSILON, Match, episode_rows
+from offline_dqn.training.scoring import estimate_row, estimates
+
+
+def evaluate(settings: EvaluateSettings) -> None:
+    device = hardware.choose_device(settings)
+    files = _files(settings)
+    with hardware.configured(device, hardware.thread_count(settings)), ExitStack() as stack:
+        if settings.video:
+            check_video_name(settings.video)
+            stack.enter_context(sole_writer(settings.video))
+            refuse_overwrite(settings.video, settings.overwrite)
+        data = (
+            Selection([load_dataset(name, **settings.hints) for name in settings.dataset])
+            if settings.dataset
+            else None
+        )
+        for file in files:
+            policy = file.load(device, settings.algorithm, settings.network)
+            if file.run and (len(files) > 1 or file.path != file.run.policy):
+                print(f"checkpoint: {file.updates}")
+            if settings.episodes:
+                _play(file, policy, settings)
+            if data:
+                _estimate(file, policy, data, settings, device)
+
+
+def _files(settings: EvaluateSettings) -> list[PolicyFile]:
+    if settings.checkpoint != "all":
+        return [find_policy(settings.policy, settings.checkpoint)]
+    run = find_policy(settings.policy).run
+    if run is None:
+        raise UserError(f"{settings.policy} is no run, so has no checkpoints; leave checkpoint out")
+    return [kept_policy(run, updates) for updates in run.kept_policies()]
+
+
+def _seed(file: PolicyFile, settings: EvaluateSettings) -> int:
+    """By default a run plays on from the episodes that `train` played."""
+    if settings.seed is not None:
+        return settings.seed
+    return file.run.record["settings"]["seed"] if file.run else 0
+
+
+def _play(file: PolicyFile, policy: Policy, settings: EvaluateSettings) -> None:
+    usual = conditions_of(file.run.asked_evaluation()) if file.run else {"epsilon": EPSILON}
+    conditions = usual | conditions_of(dict(settings))
+    of_one = (
+        "a video" if settings.video else "a target_return" * (settings.target_return is not None)
+    )
+    games = games_of(policy, settings.game, only_one_for=of_one)
+    for game in games:
+        if cause := policy.for_game(game).cannot_score:
+            if len(games) == 1:
+                raise UserError(f"{file.path} cannot be scored: {cause}")
+            print(f"{game} is not scored: {cause}")
+            continue
+        seed = _seed(file, settings)
+        match = Match(game, settings.episodes, seed, fast_paths=settings.fast_paths, **conditions)
+        with progress_bar("playing", settings.episodes, "episodes") as bar:
+            played = match.play(policy, lambda _, bar=bar: bar.update())
+        scores = [episode.score for episode in played]
+        if len(policy.environments) > 1:
+            print(f"game: {game}")
+        print(f"score: {fmean(scores):.2f}")
+        print(f"normalized_score: {normalized_score(game, fmean(scores)):.3f}")
+        print(f"episode_scores: {scores}")
+        if file.run and file.updates is not None:
+            with _storing(file.run):
+                file.run.add_episodes(episode_rows(file.updates, match, played))
+                if conditions != usual:
+                    print(f"stored apart from the run's episodes at {_words(usual)}")
+        if settings.video:
+            environment, first = policy.for_game(game).protocol, played[0]
+            write_video(settings.video, environment, first.emulator_seed, first.actions)
+            print(f"video: {settings.video}")
+
+
+def _estimate(
+    file: PolicyFile,
+    policy: Policy,
+    data: Selection,
+    settings: EvaluateSettings,
+    device: torch.device,
+) -> None:
+    values = estimates(policy, data, settings.fqe_updates, device, _seed(file, settings))
+    for name, value in values.items():
+        print(f"{name}: {value:.3f}")
+    if file.run and file.updates is not None:
+        with _storing(file.run):
+            file.run.add_estimate(estimate_row(file.updates, data, settings.fqe_updates) | values)
+
+
+@contextmanager
+def _storing(run: RunFolder) -> Iterator[None]:
+    """Somebody else's run can be scored too."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
+        print(f"not stored: {run.path} cannot be written to")
+
+
+def _words(conditions: dict[str, float]) -> str:
+    return " ".join(f"{name}={value:g}" for name, value in conditions.items())

@@ -1,0 +1,249 @@
+"""Scoring a run's kept policies. Each is played from its file, so training need not wait."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from joblib.externals.loky import ProcessPoolExecutor
+
+from offline_dqn.agents.policy import Policy
+from offline_dqn.agents.registry import code_identity
+from offline_dqn.data.selection import Selection
+from offline_dqn.envs.games import normalized_score
+from offline_dqn.progress import say
+from offline_dqn.runs.folder import ESTIMATE_KEY, conditions_of
+from offline_dqn.runs.policies import PolicyFile, kept_policy
+from offline_dqn.runs.tables import PLAYED, Row, known_mean, read_rows
+from offline_dqn.training import hardware
+from offline_dqn.training.evaluation import Match, episode_rows
+from offline_dqn.training.plan import Plan
+from offline_dqn.training.trackers import Track
+from offline_dqn.training.value_estimation import estimate_value
+
+WORTH_A_PROCESS_SECONDS = 5.0
+"""A shorter run would be over before another process had imported torch."""
+_IDLE_PLAYER_SECONDS = 120
+
+
+class Scoring:
+    """Brings a run's folder to hold what its `eval.*` keys ask for, reusing what is there."""
+
+    def __init__(
+        self, plan: Plan, spare_cores: int, track: Track, announce: Callable[[str], None]
+    ) -> None:
+        self._plan, self._folder, self._asked = plan, plan.folder, plan.settings.eval
+        self._track, self._announce = track, announce
+        self._spare_cores = 0 if multiprocessing.current_process().daemon else spare_cores
+        self._began = time.monotonic()
+        self._playing: dict[Future[list[Row]], tuple[PolicyFile, Match]] = {}
+
+    def ask(self, updates: int, last_of_phase: bool) -> None:
+        """See to the policy kept at `updates`: on a spare core if there is one, or else now."""
+        file = kept_policy(self._folder, updates)
+        for match in self._matches(last_of_phase):
+            if self._stored(updates, match) or (file, match) in self._playing.values():
+                continue
+            if self._in_background():
+                task = (file, match, self._plan.own_code, self._plan.record["code"])
+                self._playing[_players(self._spare_cores).submit(_play_apart, *task)] = file, match
+            else:
+                self._play_here(file, match)
+
+    def collect(self) -> None:
+        """Store what the spare cores have finished."""
+        for future in [future for future in self._playing if future.done()]:
+            file, match = self._playing.pop(future)
+            if future.exception() is None:
+                self._store(future.result())
+            else:  # such as an environment that only this process has registered
+                say(f"training waits for evaluation, which failed apart: {future.exception()!r}")
+                self._spare_cores = 0
+                self._play_here(file, match)
+
+    def finish(self, device: torch.device) -> Iterator[None]:
+        """Yield until all is scored, never waiting for long."""
+        chosen = self._chosen()
+        for updates, last_of_phase in chosen.items():
+            self.ask(updates, last_of_phase)
+            yield
+        if self._asked.fqe:
+            for updates in chosen:
+                self._estimate(updates, device)
+                yield
+        while self._playing:
+            wait(self._playing, timeout=0.001)
+            self.collect()
+            yield
+
+    def abandon(self, leaving: bool) -> None:
+        """With `leaving`, the whole process is stopping, and should not wait for any player."""
+        if self._playing and leaving:
+            _players(self._spare_cores).shutdown(kill_workers=True)
+            _players.cache_clear()
+        for future in self._playing:
+            future.cancel()
+
+    def curve(self) -> dict[int, dict[str, float]]:
+        """The means that belong in `metrics.csv`, by updates."""
+        stored = self._folder.read_episodes()
+        return {
+            updates: self._means(
+                [row for match in self._matches(last) for row in _of(stored, updates, match)]
+            )
+            for updates, last in self._chosen().items()
+        }
+
+    def result(self, updates: int) -> dict[str, Any]:
+        """The part of `result.json` that says how the policy kept at `updates` plays."""
+        games = {}
+        for match in self._matches(last_of_phase=True):
+            scores = [row["score"] for row in self._stored(updates, match)]
+            normalized = known_mean(normalized_score(match.game, score) for score in scores)
+            games[match.game] = _scores(scores, normalized)
+        overall = _scores(
+            [score for game in games.values() for score in game["episode_scores"]],
+            known_mean(game["normalized_score"] for game in games.values()),
+        )
+        several = {"games": games} if len(self._plan.record["tasks"]) > 1 else {}
+        return overall | several | self._plan.scoring
+
+    def _matches(self, last_of_phase: bool) -> list[Match]:
+        asked, seed, fast_paths = (
+            self._asked,
+            self._plan.settings.seed,
+            self._plan.settings.fast_paths,
+        )
+        count = asked.episodes if last_of_phase else min(asked.episodes, asked.interim_episodes)
+        return [
+            Match(task["game"], count, seed, asked.epsilon, asked.target_return, fast_paths)
+            for task in self._plan.record["tasks"]
+            if count and not task["cannot_score"]
+        ]
+
+    def _chosen(self) -> dict[int, bool]:
+        """Up to `eval.points` of each phase's kept policies, and whether each ends its phase."""
+        kept, switch = list(self._folder.kept_policies()), self._plan.settings.updates
+        chosen = {}
+        for phase in ([n for n in kept if n <= switch], [n for n in kept if n > switch]):
+            points = min(self._asked.points, len(phase))
+            for point in range(1, points + 1):
+                chosen[phase[-(-point * len(phase) // points) - 1]] = point == points
+        return chosen
+
+    def _stored(self, updates: int, match: Match) -> list[Row]:
+        return _of(self._folder.read_episodes(), updates, match)
+
+    def _in_background(self) -> bool:
+        # Another process could load a class from the running script only by running it again.
+        script = getattr(sys.modules["__main__"], "__file__", "")
+        files = {Path(source.rpartition(":")[0]) for source in self._plan.own_code.values()}
+        loadable = all(
+            file.is_file() and file.resolve() != Path(script).resolve() for file in files
+        )
+        long_enough = time.monotonic() - self._began >= WORTH_A_PROCESS_SECONDS
+        return self._spare_cores > 0 and loadable and long_enough
+
+    def _play_here(self, file: PolicyFile, match: Match) -> None:
+        self._store(_play(self._plan.load(file), file, match, self._announce))
+
+    def _store(self, rows: list[Row]) -> None:
+        self._folder.add_episodes(rows)
+        means = self._means(rows)
+        self._track(rows[0]["updates"], means)
+        self._announce(f"score {known_mean(row['score'] for row in rows):.1f}")
+
+    def _means(self, rows: list[Row]) -> dict[str, float]:
+        means = {}
+        for game in dict.fromkeys(row["game"] for row in rows):
+            suffix = f"/{game}" if len(self._plan.record["tasks"]) > 1 else ""
+            for name in PLAYED:
+                means[name + suffix] = known_mean(r.get(name) for r in rows if r["game"] == game)
+        return {name: mean for name, mean in means.items() if mean is not None}
+
+    def _estimate(self, updates: int, device: torch.device) -> None:
+        data, length, seed = self._plan.data, self._asked.fqe_updates, self._plan.settings.seed
+        key = (updates, data.content_hash, length)
+        for row in read_rows(self._folder.estimates):
+            if tuple(map(row.get, ESTIMATE_KEY)) == key:
+                return self._folder.add_estimate(row)  # again, as the one last asked for
+        self._announce(f"fitted Q evaluation at {updates:,}")
+        policy = self._plan.load(kept_policy(self._folder, updates), device)
+        values = estimates(policy, data, length, device, seed, show_progress=False)
+        self._folder.add_estimate(estimate_row(updates, data, length) | values)
+        return self._track(updates, values)
+
+
+def estimates(policy: Policy, *arguments: Any, **options: Any) -> dict[str, float]:
+    """`estimate_value`'s results, under the names that they are printed and stored by."""
+    values = estimate_value(policy, *arguments, **options)._asdict()
+    return {f"fqe_value_{name}": value for name, value in values.items()}
+
+
+def estimate_row(updates: int, data: Selection, length: int | None) -> Row:
+    named = {"dataset": data.name, "dataset_hash": data.content_hash}
+    return {"updates": updates, **named, "fqe_updates": length}
+
+
+def _of(stored: list[Row], updates: int, match: Match) -> list[Row]:
+    """The episodes of `match`, if all are there."""
+    wanted = (updates, match.game, conditions_of(match._asdict()))
+    by_seed = {
+        row["emulator_seed"]: row
+        for row in stored
+        if (row["updates"], row["game"], conditions_of(row)) == wanted
+    }
+    seeds = match.emulator_seeds.tolist()
+    return [by_seed[seed] for seed in seeds] if by_seed.keys() >= set(seeds) else []
+
+
+def _scores(scores: list[float], normalized: float | None) -> dict[str, Any]:
+    return {"score": known_mean(scores), "normalized_score": normalized, "episode_scores": scores}
+
+
+def _play(
+    policy: Policy, file: PolicyFile, match: Match, announce: Callable[[str], None]
+) -> list[Row]:
+    """On one thread of the CPU, so that the scores are the same wherever this runs."""
+    with hardware.configured(torch.device("cpu"), threads=1):
+        played = match.play(policy, lambda done: announce(f"evaluating {done}/{match.episodes}"))
+    assert file.updates is not None
+    return episode_rows(file.updates, match, played)
+
+
+def _play_apart(
+    file: PolicyFile, match: Match, own_code: dict[str, str], code: dict[str, Any]
+) -> list[Row]:
+    policy = file.load("cpu", own_code.get("algorithm"), own_code.get("network"))
+    if own_code and code_identity(policy.algorithm, policy.architecture) != code:
+        raise RuntimeError("its code was edited after the run began")
+    return _play(policy, file, match, lambda _: None)
+
+
+@cache
+def _players(count: int) -> ProcessPoolExecutor:
+    """Shared by the runs of this process. Unlike Python's own pool, it never reruns the script."""
+    return ProcessPoolExecutor(
+        count, timeout=_IDLE_PLAYER_SECONDS, initializer=_serve, initargs=(os.getpid(),)
+    )
+
+
+def _serve(parent: int) -> None:
+    """Leave signals to the parent, which decides what becomes of the run, and end with it."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
