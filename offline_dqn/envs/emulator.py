@@ -36,11 +36,11 @@ def evaluation_seeds(seed: int, count: int) -> np.ndarray:
     )
 
 
-def emulator_identity(environment: AnyEnvironment | str) -> dict[str, str]:
+def emulator_identity(environment: AnyEnvironment) -> dict[str, str]:
     """The fields of a dataset's header that say what played it."""
     if isinstance(environment, GymEnvironment):
         return {}
-    rom = roms.get_rom_path(getattr(environment, "game", environment))
+    rom = roms.get_rom_path(environment.game)
     assert rom is not None
     return {"ale_version": ale_py.__version__, "rom_md5": hashlib.md5(rom.read_bytes()).hexdigest()}
 

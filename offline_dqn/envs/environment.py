@@ -4,7 +4,7 @@ import math
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from offline_dqn.schema import Checked
 
@@ -81,7 +81,7 @@ class GymEnvironment(Environment):
     env: str | None
     """A registered id; None for a log whose environment is unknown, which cannot be played."""
     frames: Observations
-    options: dict[str, Any] = Field(default_factory=dict)
+    options: dict[str, JsonValue] = Field(default_factory=dict)
     """Plain values for `gymnasium.make`."""
     observation_key: str | None = None
     """The entry that is logged, where observations are dictionaries."""

@@ -71,6 +71,7 @@ def make_atari(
     protocol: Protocol, shape: tuple[int, int] | None = None, colour: bool = False, **options: Any
 ) -> gymnasium.Env:
     """The game under its protocol, showing single screens: whole, or shrunk to `shape`."""
+    options = protocol.variant | options
     env = gymnasium.make(
         f"ALE/{rom_id_to_name(protocol.game)}-v5",
         obs_type="rgb" if colour else "grayscale",
@@ -78,7 +79,7 @@ def make_atari(
         repeat_action_probability=protocol.repeat_action_probability,
         full_action_space=protocol.full_action_space,
         max_num_frames_per_episode=protocol.max_episode_steps * protocol.frame_skip,
-        **protocol.variant | options,
+        **options,
     )
     if protocol.fire_reset:
         env = FireOnReset(env)

@@ -17,7 +17,6 @@ from offline_dqn.errors import UserError
 
 FRAME_SIZE = 84
 FRAME_SHAPE = (FRAME_SIZE, FRAME_SIZE)
-SCREEN_SHAPE = (210, 160)
 STACK = 4
 ATARI_OBSERVATIONS = Observations(frame_shape=FRAME_SHAPE, dtype="uint8", stack=STACK)
 

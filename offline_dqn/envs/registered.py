@@ -1,6 +1,7 @@
 """Gymnasium environments, made only from registered ids: never from code that a file names."""
 
 import re
+from contextlib import closing
 from typing import Any
 
 import gymnasium
@@ -59,11 +60,12 @@ def gym_environment(
         if key != "render_mode" and (key, value) not in list(spec.kwargs.items())
     }
     steps = min(max_episode_steps or spec.max_episode_steps or np.inf, MAX_EPISODE_STEPS)
-    with _make(spec, options) as env:
+    with closing(_make(spec, options)) as env:
         key = observation_key(env.observation_space)
-        described = {"env": spec.id, "options": options, "observation_key": key}
-        described |= {"frames": LoggedSpaces(env, key).frames, "max_episode_steps": steps}
-        return GymEnvironment.check(described), count_discrete(env.action_space, spec.id)
+        frames = LoggedSpaces(env, key).frames
+    described = {"env": spec.id, "frames": frames, "options": options, "observation_key": key}
+    environment = GymEnvironment.check(described | {"max_episode_steps": steps})
+    return environment, count_discrete(env.action_space, spec.id)
 
 
 def make_registered(environment: GymEnvironment, **options: Any) -> gymnasium.Env:

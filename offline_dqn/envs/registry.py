@@ -12,6 +12,8 @@ from offline_dqn.errors import nearest
 
 gymnasium.register_envs(ale_py)
 _REGISTER_ON_IMPORT = ("minigrid",)
+_MAKE_ANY_ID = ("GymV21Environment-v0", "GymV26Environment-v0")
+"""Shimmy's bridges, whose options name another environment, and may name a module."""
 
 
 def is_registered(env_id: str) -> bool:
@@ -23,7 +25,7 @@ def is_registered(env_id: str) -> bool:
 def why_unknown(env_id: str | None) -> str | None:
     if env_id is None:
         return "the log names no environment; import it with env=ID to play or score it"
-    if ":" in env_id:
+    if ":" in env_id or env_id in _MAKE_ANY_ID:
         return f"env={env_id} names code to import; only a registered id is made"
     if is_registered(env_id):
         return None

@@ -99,10 +99,14 @@ def test_spaces_that_cannot_be_logged_are_refused(registered, options, cause):
         gym_environment(registered(**options))
 
 
-def test_a_file_never_makes_us_import_a_module():
+@pytest.mark.parametrize(
+    "changes",
+    [{"env": "this:CartPole-v1"}, {"env": "GymV26Environment-v0", "options": {"env_id": "this:A"}}],
+)
+def test_a_file_never_makes_us_import_a_module(changes):
     cartpole = gym_environment("CartPole-v1")[0]
     with pytest.raises(UserError, match="names code to import"):
-        make_env(cartpole.model_copy(update={"env": "this:CartPole-v1"}))
+        make_env(cartpole.model_copy(update=changes))
     assert "this" not in sys.modules
 
 
