@@ -1,15 +1,20 @@
-"""Remakes the docs' figures, and their tables between `<!-- NAME -->` and `<!-- end -->`."""
+"""Remakes the docs' tables, between `<!-- NAME ARGUMENTS -->` and `<!-- end -->`, and figures.
+
+A link to `EXPERIMENT.FIGURE.svg` stands for that figure of the report on a stored experiment.
+"""
 
 import json
 import re
+import shlex
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
 import pandas as pd
 
-from benchmarks import score_plots, score_tables
+from benchmarks import score_tables
 from benchmarks.score_tables import table
+from offline_dqn.analysis import figures
 from offline_dqn.analysis.tables import with_spread
 
 ROOT = Path(__file__).parent.parent
@@ -174,19 +179,26 @@ def _beside(row: dict[str, Any], digits: int = 1) -> str:
 
 
 _OWN_TABLES = [machine, main_games, family, collection, scale, commands, scores, ranking]
-TABLES = {each.__name__: each for each in _OWN_TABLES + score_tables.TABLES}
+TABLES = {each.__name__: each for each in _OWN_TABLES} | score_tables.TABLES
 
 
 def filled(page: str) -> str:
-    return re.sub(
-        r"<!-- (\w+) -->\n.*?<!-- end -->",
-        lambda match: f"<!-- {match[1]} -->\n{TABLES[match[1]]()}<!-- end -->",
-        page,
-        flags=re.DOTALL,
-    )
+    def remade(match: re.Match[str]) -> str:
+        name, *arguments = shlex.split(match[1])
+        return f"<!-- {match[1]} -->\n{TABLES[name](*arguments)}<!-- end -->"
+
+    return re.sub(r"<!-- (?!end )([^\n]+) -->\n.*?<!-- end -->", remade, page, flags=re.DOTALL)
+
+
+def draw(experiment: str, name: str) -> None:
+    drawings = {each.name: each.draw for each in figures.drawings(score_tables.results(experiment))}
+    image = figures.render(drawings[name], {"svg"})["svg"]
+    (ROOT / "docs" / f"{experiment}.{name}.svg").write_bytes(image)
 
 
 if __name__ == "__main__":
-    score_plots.draw_all(ROOT / "docs")
     for path in PAGES:
-        path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")
+        page = filled(path.read_text(encoding="utf-8"))
+        path.write_text(page, encoding="utf-8")
+        for link in re.findall(r"[(/](\w+)\.([\w.-]+)\.svg\)", page):
+            draw(*link)

@@ -1,13 +1,13 @@
-"""Runs a whole experiment, and keeps its results, without the policies, in `runs/`.
+"""Runs a whole experiment, and stores its results as the pack `runs/EXPERIMENT/runs.zip`.
 
 python -m benchmarks.scores EXPERIMENT ...    # it resumes
 """
 
-import shutil
 import sys
 
 from benchmarks.environments import WORK
 from benchmarks.score_tables import RUNS
+from offline_dqn.analysis.packs import PACK, packed
 from offline_dqn.cli.app import as_command
 from offline_dqn.cli.sweep import train_command
 
@@ -15,12 +15,8 @@ from offline_dqn.cli.sweep import train_command
 def run_and_store(experiment: str) -> None:
     # One folder for all, so that a run that two experiments share is done once.
     folders = train_command(["-m", f"experiment={experiment}", f"out={WORK / 'scores'}"])
-    shutil.rmtree(RUNS / experiment, ignore_errors=True)
-    for folder in folders:
-        kept = RUNS / experiment / folder.path.name
-        kept.mkdir(parents=True)
-        for file in (folder.plan, folder.result, folder.metrics, folder.episodes):
-            shutil.copy(file, kept)
+    (RUNS / experiment).mkdir(exist_ok=True)
+    (RUNS / experiment / PACK).write_bytes(packed(sorted(folder.path for folder in folders)))
 
 
 if __name__ == "__main__":

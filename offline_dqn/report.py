@@ -1,47 +1,54 @@
 """`python -m offline_dqn.report`: turn run folders into tables, figures and one HTML page."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict
 
 from offline_dqn.cli.app import run_command
+from offline_dqn.files import user_path
 from offline_dqn.schema import Checked
-from offline_dqn.settings import (
-    OneOrMore,
-    Seed,
-    UserPath,
-)
+from offline_dqn.settings import Names, OneOrMore, Seed, UserPath
+
+_Paths = Annotated[list[UserPath], OneOrMore]
 
 
 class ReportSettings(Checked):
-    runs: Annotated[list[UserPath], OneOrMore, Field(min_length=1)]
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    runs: _Paths | None
+    scores: _Paths | None
     out: UserPath
     method: str | None
-    baseline: str | None
+    baseline: Names | None
+    algos: Names | None
+    datasets: Names | None
+    where: dict[str, Any] | None
+    names: dict[str, str] | Names | None
     tuning_seeds: Annotated[list[Seed], OneOrMore]
+    choose_by: str | None
     figures: Literal["svg", "pdf"]
+    pack: bool
 
 
 def report(settings: ReportSettings) -> None:
-    from offline_dqn.analysis import tables
+    from offline_dqn.analysis import packs, tables
+    from offline_dqn.analysis.findings import findings
     from offline_dqn.analysis.page import write_report
     from offline_dqn.analysis.results import load_results
 
-    results = load_results(settings.runs, settings.method, settings.baseline, settings.tuning_seeds)
-    page = write_report(results, settings.out, settings.figures)
-    summary = tables.readable_summary(results.summary)
-    if len(summary):
-        columns = [
-            "dataset",
-            "data's score",
-            "algorithm",
-            "seeds",
-            "final score",
-            "human-normalised",
-        ]
-        print(summary[columns].to_string(index=False))
+    runs = settings.runs or []
+    if settings.scores and runs == [user_path("runs")] and not runs[0].exists():
+        runs = []  # the default, for one who has only outside scores
+    keys = settings.model_dump(exclude={"runs", "out", "figures", "pack"})
+    results = load_results(runs, **keys)
+    extra = {packs.PACK: packs.packed(runs)} if settings.pack else {}
+    page = write_report(results, settings.out, settings.figures, extra)
+    if results.main_table.rows:
+        print(tables.plain(results.main_table.grid()), end="\n\n")
+    print(*(finding.text for finding in findings(results)), *results.notes, sep="\n")
     if len(results.problems):
-        print(f"runs that failed, are unfinished or are missing: {len(results.problems)}")
+        counts = results.problems.status.value_counts().items()
+        print("runs in no table:", ", ".join(f"{count} {status}" for status, count in counts))
     print(f"report: {page}")
 
 

@@ -1,141 +1,214 @@
-"""Aggregates over datasets, and one method against a baseline."""
+"""Aggregates over datasets, and methods against baselines."""
 
-from collections.abc import Iterator
-from math import isnan
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from offline_dqn.analysis import statistics
-from offline_dqn.analysis.labels import shown
-from offline_dqn.analysis.statistics import Estimate, Strata
-from offline_dqn.errors import unknown
+from offline_dqn.analysis import differences, statistics
+from offline_dqn.analysis.labels import ALWAYS_SHOWN, HASHES, Configuration, shown
+from offline_dqn.analysis.run_table import Entry
+from offline_dqn.analysis.statistics import MIN_RUNS, MIN_RUNS_A_DATASET, Estimate, Strata
 
-DEFAULT_METHOD = "cql"
-DEFAULT_BASELINES = ("dqn", "qrdqn")
 _PROFILE_POINTS = 101
 _COMPARISON_COLUMNS = [
     *("scope", "measure", "method", "baseline", "verdict", "method_score", "baseline_score"),
     *("difference", "difference_low", "difference_high"),
     *("probability_of_improvement", "probability_low", "probability_high"),
-    *("method_runs", "baseline_runs", "also_differ_in"),
+    *("method_runs", "baseline_runs", "also_differ_in", "datasets"),
 ]
 
 
-def check_name(name: str | None, runs: pd.DataFrame) -> None:
-    known = {*runs.algo, *runs.label}
-    if name is not None and name not in known:
-        raise unknown("method or baseline", name, known)
+class Scope(NamedTuple):
+    """Datasets of one kind, and the normalised scores of each label that has runs on them all."""
+
+    name: str
+    group: str
+    datasets: list[str]
+    strata: dict[str, Strata]
+    others: list[str]
+    """The group's other datasets."""
+
+    @property
+    def title(self) -> str:
+        """Says which of the group's datasets these are."""
+        if not self.others:
+            return self.group
+        if len(self.datasets) <= len(self.others):
+            return f"{self.group} on {', '.join(self.datasets)}"
+        return f"{self.group} without {', '.join(self.others)}"
 
 
-def aggregates(runs: pd.DataFrame) -> pd.DataFrame:
+def scopes(runs: pd.DataFrame, datasets: list[str], labels: list[str]) -> list[Scope]:
+    """One for each set of datasets that labels have in common, so more runs never take one away.
+
+    The scope with the most runs goes by its group's name.
+    """
+    scored = runs[runs.reported & runs.normalized_score.notna()]
+    cells = {
+        key: each.to_numpy() for key, each in scored.groupby(["label", "dataset"]).normalized_score
+    }
+    group_of = dict(zip(scored.dataset, scored.group, strict=True))
+    found = []
+    for group in dict.fromkeys(group_of[name] for name in datasets if name in group_of):
+        members = [name for name in datasets if group_of.get(name) == group]
+        covered = {
+            frozenset(name for name in members if len(cells.get((label, name), ())) >= least)
+            for label in labels
+            for least in (1, MIN_RUNS_A_DATASET)
+        }
+        covered |= {first & second for first, second in combinations(covered, 2)}
+        own = []
+        for some in filter(None, covered):
+            inside, others = ([n for n in members if (n in some) == side] for side in (True, False))
+            strata: dict[str, Strata] = {
+                label: [cells[label, name] for name in inside]
+                for label in labels
+                if all((label, name) in cells for name in inside)
+            }
+            own.append(Scope(group, group, inside, strata, others))
+        first, *rest = sorted(own, key=lambda scope: (-_count_runs(scope), scope.title))
+        found += [first, *(s._replace(name=s.title if s.others else f"all {group}") for s in rest)]
+    return found
+
+
+def _count_runs(scope: Scope) -> int:
+    return sum(len(runs) for strata in scope.strata.values() for runs in strata)
+
+
+def aggregates(scopes: list[Scope]) -> pd.DataFrame:
     rows = []
-    for group, label, strata, absent in _strata(runs):
-        row = [group, label, len(strata), sum(map(len, strata)), ", ".join(absent)]
-        for name, statistic in statistics.AGGREGATES.items():
-            # Beside figures for all of the group's datasets, one for some of them would mislead.
-            figure = (np.nan,) * 3 if absent else statistics.estimate(statistic, strata)
-            rows.append([*row, name, *figure])
+    for scope in scopes:
+        for label, strata in scope.strata.items():
+            row = [scope.name, label, len(strata), sum(map(len, strata)), ", ".join(scope.others)]
+            for name, statistic in statistics.AGGREGATES.items():
+                rows.append([*row, name, *statistics.bootstrap(statistic, strata)])
     columns = ["group", "label", "datasets", "runs", "missing", "statistic", *Estimate._fields]
     return pd.DataFrame(rows, columns=columns)
 
 
-def profiles(runs: pd.DataFrame) -> pd.DataFrame:
+def profiles(runs: pd.DataFrame, scopes: list[Scope]) -> pd.DataFrame:
     scores = runs.normalized_score[runs.reported].dropna()
     thresholds = np.linspace(min([0, *scores]) - 0.05, max([1, *scores]) + 0.05, _PROFILE_POINTS)
     rows = [
-        [group, label, threshold, share]
-        for group, label, strata, absent in _strata(runs)
-        if not absent
+        [scope.name, label, threshold, share]
+        for scope in scopes
+        for label, strata in scope.strata.items()
         for threshold, share in zip(thresholds, statistics.profile(strata, thresholds), strict=True)
     ]
     return pd.DataFrame(rows, columns=["group", "label", "threshold", "share_above"])
 
 
+class _Side(NamedTuple):
+    """One label's runs on one dataset."""
+
+    score: np.ndarray
+    normalized_score: np.ndarray
+    configuration: Configuration
+    is_outside: bool
+    is_bare_mean: bool
+
+
 def comparisons(
-    runs: pd.DataFrame, settings: pd.DataFrame, method: str | None, baseline: str | None
+    runs: pd.DataFrame,
+    entries: list[Entry],
+    datasets: list[str],
+    methods: list[str],
+    baselines: Sequence[list[str]],
 ) -> pd.DataFrame:
-    """Each configuration of the method meets the baseline configuration that is most like it."""
-    rows = []
-    for group, members in runs[runs.reported].groupby("group"):
-        pairs: dict[tuple[str, str], list[tuple[pd.DataFrame, pd.DataFrame, list[str]]]] = {}
-        per_dataset = []
-        for dataset, here in members.groupby("dataset"):
-            by_label = dict(tuple(here.groupby("label")))
-            rivals = _named(by_label, (baseline,) if baseline else DEFAULT_BASELINES)
-            for label in _named(by_label, (method or DEFAULT_METHOD,)):
-                ours = by_label[label]
-                gaps = {
-                    rival: _differences(settings, ours.index[0], by_label[rival].index[0])
-                    for rival in rivals
-                    if rival != label
+    """Each of `methods` meets, of each baseline's labels, the one that is most like it."""
+    reported = runs[runs.reported]
+    sides = {
+        key: _Side(
+            own.score.to_numpy(),
+            own.normalized_score.to_numpy(),
+            entries[own.index[0]].configuration,
+            own.source.iloc[0] != "",
+            own.seed.isna().all(),
+        )
+        for key, own in reported.groupby(["dataset", "label"])
+    }
+    group_of = dict(zip(reported.dataset, reported.group, strict=True))
+    pairs: dict[tuple[str, str, str], dict[str, tuple[_Side, _Side]]] = {}
+    for labels in baselines:
+        for dataset in datasets:
+            for method in (label for label in methods if (dataset, label) in sides):
+                ours = sides[dataset, method]
+                rivals = {
+                    n: sides[dataset, n] for n in labels if (dataset, n) in sides and n != method
                 }
-                if not gaps:
-                    continue
-                rival = min(gaps, key=lambda name: (len(gaps[name]), -by_label[name].score.mean()))
-                match = (ours, by_label[rival], gaps[rival])
-                per_dataset.append(_compare(str(dataset), label, rival, [match], "score"))
-                if ours.normalized_score.notna().all():
-                    pairs.setdefault((label, rival), []).append(match)
-        for (label, rival), matches in pairs.items():
-            if len(matches) > 1:
-                scope = f"{group} ({len(matches)} datasets)"
-                rows.append(_compare(scope, label, rival, matches, "normalized_score"))
-        rows += per_dataset
+                for rival in _nearest(ours, rivals):
+                    matches = pairs.setdefault((method, rival, group_of[dataset]), {})
+                    matches[dataset] = ours, rivals[rival]
+    rows = []
+    for (method, rival, group), matches in pairs.items():
+        for some in _aggregable(matches):
+            scope = f"{group} ({len(some)} datasets)"
+            rows.append(_compare(scope, method, rival, some, "normalized_score"))
+        rows += [
+            _compare(name, method, rival, {name: match}, "score") for name, match in matches.items()
+        ]
     return pd.DataFrame(rows, columns=_COMPARISON_COLUMNS)
 
 
-def _strata(runs: pd.DataFrame) -> Iterator[tuple[str, str, Strata, list[str]]]:
-    """For each group and label: its normalised scores, and the datasets that it has none on."""
-    scored = runs[runs.reported & runs.normalized_score.notna()]
-    for group, members in scored.groupby("group"):
-        for label, own in members.groupby("label"):
-            strata = [scores.to_numpy() for _, scores in own.groupby("dataset").normalized_score]
-            yield str(group), str(label), strata, sorted(set(members.dataset) - set(own.dataset))
+def _nearest(ours: _Side, rivals: dict[str, _Side]) -> list[str]:
+    """Of equally similar ones the best. One with too few runs does not hide one with enough."""
+    ranked = sorted(
+        rivals, key=lambda n: (len(_differing(ours, rivals[n])), -rivals[n].score.mean())
+    )
+    decisive = [n for n in ranked if min(len(ours.score), len(rivals[n].score)) >= MIN_RUNS]
+    return list(dict.fromkeys(ranked[:1] + decisive[:1]))
 
 
-def _named(by_label: dict[Any, pd.DataFrame], names: tuple[str, ...]) -> list[str]:
-    return [
-        label for label, runs in by_label.items() if label in names or runs.algo.iloc[0] in names
-    ]
+def _aggregable(
+    matches: dict[str, tuple[_Side, _Side]],
+) -> Iterator[dict[str, tuple[_Side, _Side]]]:
+    """All the datasets that have human scores, and those of them with the runs for a verdict."""
+    every = {n: pair for n, pair in matches.items() if not np.isnan(pair[0].normalized_score).any()}
+    decisive = {
+        n: (a, b)
+        for n, (a, b) in every.items()
+        if min(len(a.score), len(b.score)) >= MIN_RUNS_A_DATASET
+    }
+    if len(every) > 1:
+        yield every
+    if 1 < len(decisive) < len(every):
+        yield decisive
 
 
-def _differences(settings: pd.DataFrame, first: int, second: int) -> list[str]:
-    ours, theirs = settings.loc[first].dropna().to_dict(), settings.loc[second].dropna().to_dict()
+def _differing(first: _Side, second: _Side) -> list[str]:
+    """A setting with no effect on one of them, such as BC's discount, is no difference."""
+    if first.is_outside or second.is_outside:
+        return []
+    ours, theirs = first.configuration, second.configuration
     return [
         key
-        for key in settings
-        if key != "code"
-        and not key.startswith("algo.")
-        and shown(ours.get(key)) != shown(theirs.get(key))
+        for key in ours | theirs
+        if key not in HASHES and not key.startswith("algo.")
+        if (key in ours and key in theirs) or key in (*ALWAYS_SHOWN, "noisy")
+        if shown(ours.get(key)) != shown(theirs.get(key))
     ]
 
 
 def _compare(
-    scope: str,
-    method: str,
-    baseline: str,
-    matches: list[tuple[pd.DataFrame, pd.DataFrame, list[str]]],
-    column: str,
+    scope: str, method: str, baseline: str, matches: dict[str, tuple[_Side, _Side]], column: str
 ) -> list[Any]:
-    ours = [match[0][column].to_numpy() for match in matches]
-    theirs = [match[1][column].to_numpy() for match in matches]
+    ours, theirs = ([getattr(pair[side], column) for pair in matches.values()] for side in (0, 1))
     measure, centre = ("mean score", statistics.mean)
     if column == "normalized_score":
         measure, centre = ("IQM of normalised scores", statistics.iqm)
-    difference = statistics.estimate(lambda a, b: centre(a) - centre(b), ours, theirs)
-    chance = statistics.estimate(statistics.probability_of_improvement, ours, theirs)
-    if isnan(difference.low):
-        verdict = "too few runs"
-    elif difference.low > 0 and chance.low > 0.5:
-        verdict = "better"
-    elif difference.high < 0 and chance.high < 0.5:
-        verdict = "worse"
-    else:
-        verdict = "unclear"
+    gap, chance = (
+        differences.difference(centre, ours, theirs),
+        differences.improvement(ours, theirs),
+    )
+    verdict = differences.verdict(gap)
+    if any(side.is_bare_mean for pair in matches.values() for side in pair):
+        verdict, chance = "no verdict", Estimate(np.nan, np.nan, np.nan)
     return [
         *(scope, measure, method, baseline, verdict, float(centre(ours)), float(centre(theirs))),
-        *(*difference, *chance, sum(map(len, ours)), sum(map(len, theirs))),
-        ", ".join(sorted({key for match in matches for key in match[2]})),
+        *(*gap, *chance, sum(map(len, ours)), sum(map(len, theirs))),
+        ", ".join(sorted({key for pair in matches.values() for key in _differing(*pair)})),
+        len(matches),
     ]

@@ -1,55 +1,69 @@
-"""Names for datasets and for configurations: as short as they can be, and never shared."""
+"""Names for configurations: as short as they can be, and never shared on one kind of data."""
 
 import json
+import re
 from collections import Counter, defaultdict
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from offline_dqn.analysis.reading import Record
-from offline_dqn.files import json_sha256
+Configuration = dict[str, Any]
+"""By dotted key, all that two runs on one dataset must share to be seeds of one experiment."""
 
-_DATA_KEYS = ("subset.fraction", "subset.pick", "subset.seed")
-
-
-def configuration(record: Record) -> dict[str, Any]:
-    """All that two runs must share, besides their data, to be seeds of one experiment."""
-    own = {key: value for key, value in record.settings.items() if key != "seed"}
-    if not _subset_is_method(record):
-        own = {key: value for key, value in own.items() if key not in _DATA_KEYS}
-    return own | {"code": json_sha256(record.plan["code"])[:6]}
-
-
-class Part(NamedTuple):
-    """How much of its dataset a run had, and how that was picked."""
-
-    fraction: float = 1.0
-    pick: str = ""
-    seed: str = ""
-
-    @property
-    def name(self) -> str:
-        return f"{self.pick} {100 * self.fraction:g}%{self.seed}" if self.pick else ""
+ALGORITHMS = {"dqn": "DQN", "qrdqn": "QR-DQN", "rem": "REM", "rainbow": "Rainbow", "bc": "BC"}
+ALGORITHMS |= {"dt": "DT", "bcq": "BCQ", "crr": "CRR", "iql": "IQL", "calql": "Cal-QL"}
+ALGORITHMS |= {"cql": "CQL"}
+"""As papers write them, in the order of a table's columns."""
+ALWAYS_SHOWN = ("games", "online.steps", "subset.pick", "subset.fraction")
+"""A run that has one of these is not what its algorithm's name alone would suggest."""
+HASHES = ("code", "all_data")
 
 
-def part(record: Record) -> Part:
-    fraction, pick, seed = (record.settings[key] for key in _DATA_KEYS)
-    if fraction == 1 or _subset_is_method(record):
-        return Part()
-    return Part(fraction, pick, f" seed {seed}" if seed and pick == "spread" else "")
+def labels(
+    configurations: Sequence[Configuration], groups: Iterable[str], names: Mapping[str, str]
+) -> list[str]:
+    """The algorithm's name, then the keys that vary within it on some group of datasets."""
+    families: dict[tuple[str, str], dict[str, Configuration]] = defaultdict(dict)
+    for each, group in zip(configurations, groups, strict=True):
+        families[each["algo.name"], group][_identity(each)] = each
+    keys_of: dict[str, set[str]] = defaultdict(lambda: set(ALWAYS_SHOWN))
+    for (algo, _), family in families.items():
+        keys_of[algo] |= _telling_keys(list(family.values()))
+
+    def label(each: Configuration) -> str:
+        algo = each["algo.name"]
+        keys = sorted(keys_of[algo] & each.keys())
+        words = [f"{key.removeprefix('algo.')}={shown(each[key])}" for key in keys]
+        return " ".join([names.get(algo, ALGORITHMS.get(algo, algo)), *words])
+
+    return list(map(label, configurations))
 
 
-def whole_dataset_labels(records: list[Record]) -> list[str]:
-    """One name for each content hash, with part of the hash where two contents share a name."""
-    names: dict[str, str] = {}
-    for record in records:
-        names.setdefault(record.plan["dataset_hash"], record.plan["dataset"])
-    uses = Counter(names.values())
-    unique = {key: name if uses[name] == 1 else f"{name} #{key[:6]}" for key, name in names.items()}
-    return [unique[record.plan["dataset_hash"]] for record in records]
+def _telling_keys(family: list[Configuration]) -> set[str]:
+    """Keys that merely come with another, as `quantiles` does with its head, come last."""
+    values: dict[str, list[str]] = defaultdict(list)
+    for each in family:
+        for key, value in each.items():
+            values[key].append(shown(value))
+    varied = {key for key, found in values.items() if len(set(found)) > 1} - set(HASHES)
+    switched = {
+        key for key, found in values.items() if len(found) < len(family) and "true" in found
+    }
+    keys = varied | (switched - {"centre_small"}) | set(ALWAYS_SHOWN)
+
+    def distinct(some: set[str]) -> int:
+        return len({_identity({key: each.get(key) for key in some}) for each in family})
+
+    for key in [*sorted(values.keys() - keys - set(HASHES)), *HASHES]:
+        if distinct(keys) == len(family):
+            break
+        if distinct(keys | {key}) > distinct(keys):
+            keys.add(key)
+    return keys
 
 
-def configuration_labels(configurations: list[dict[str, Any]]) -> list[str]:
+def descriptions(configurations: Sequence[Configuration]) -> list[str]:
     """The algorithm, then each key that varies within it or sets it apart from most others."""
-    distinct = {json.dumps(each, sort_keys=True): each for each in configurations}
+    distinct = {_identity(each): each for each in configurations}
     overall: dict[str, Counter[str]] = defaultdict(Counter)
     within: dict[tuple[str, str], set[str]] = defaultdict(set)
     keys_of: dict[str, set[str]] = defaultdict(set)
@@ -60,20 +74,20 @@ def configuration_labels(configurations: list[dict[str, Any]]) -> list[str]:
             within[each["algo.name"], key].add(shown(each.get(key)))
             overall[key][shown(each.get(key))] += 1
 
-    def tells_apart(each: dict[str, Any], key: str) -> bool:
+    def tells_apart(each: Configuration, key: str) -> bool:
         if len(within[each["algo.name"], key]) > 1:
             return True
         majority = 2 * overall[key][shown(each[key])] > overall[key].total()
-        return not (majority or key == "code" or key.startswith("algo."))
+        return not (majority or key in HASHES or key.startswith("algo."))
 
-    labels = {
+    described = {
         identity: " ".join(
             [each["algo.name"]]
             + [f"{key}={shown(each[key])}" for key in sorted(each) if tells_apart(each, key)]
         )
         for identity, each in distinct.items()
     }
-    return [labels[json.dumps(each, sort_keys=True)] for each in configurations]
+    return [described[_identity(each)] for each in configurations]
 
 
 def shown(value: Any) -> str:
@@ -81,6 +95,28 @@ def shown(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
 
 
-def _subset_is_method(record: Record) -> bool:
-    """Cloning the best episodes is an algorithm for the whole dataset, not another dataset."""
-    return record.settings["subset.pick"] == "best" and record.settings["subset.fraction"] < 1
+def rank(value: Any) -> tuple[int, float, str]:
+    """For sorting a setting's values: none first, then numbers by size, then names."""
+    if isinstance(value, int | float):
+        return 1, value, ""
+    return 2 * (value is not None), 0, shown(value)
+
+
+def naturally(label: str) -> list[tuple[int, float, str]]:
+    """For sorting labels, so that n_step=3 comes before n_step=10."""
+    words = label.replace("=", " ").split()
+    return [rank(float(w) if re.fullmatch(r"\d+(\.\d+)?(e-?\d+)?", w) else w) for w in words]
+
+
+def listed(names: Iterable[Any]) -> str:
+    """As in a sentence: a, b and c."""
+    *most, last = map(str, names)
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def _identity(configuration: Configuration) -> str:
+    return json.dumps({key: shown(value) for key, value in configuration.items()}, sort_keys=True)

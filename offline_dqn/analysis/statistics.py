@@ -8,11 +8,11 @@ from math import nan
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 MIN_RUNS = 5
 MIN_RUNS_A_DATASET = 3
-"""The bootstrap resamples within a dataset, so one with a run or two would look certain."""
+"""Runs are resampled within a dataset, so one with a run or two would look certain."""
 RESAMPLES = 2000
 Strata = Sequence[np.ndarray]
 
@@ -27,7 +27,9 @@ class Estimate(NamedTuple):
 
 def iqm(strata: Strata) -> np.ndarray:
     """The mean of the middle half of all runs."""
-    return stats.trim_mean(np.concatenate(strata, -1), 0.25, axis=-1)
+    ranked = np.sort(np.concatenate(strata, -1))
+    cut = ranked.shape[-1] // 4
+    return ranked[..., cut : ranked.shape[-1] - cut].mean(-1)
 
 
 def median(strata: Strata) -> np.ndarray:
@@ -50,10 +52,8 @@ def probability_of_improvement(method: Strata, baseline: Strata) -> np.ndarray:
     """The chance that a run of `method` beats one of `baseline`, over datasets. Ties count half."""
     chances = []
     for ours, theirs in zip(method, baseline, strict=True):
-        count = ours.shape[-1]
-        ranks = stats.rankdata(np.concatenate([ours, theirs], -1), axis=-1)
-        wins = ranks[..., :count].sum(-1) - count * (count + 1) / 2
-        chances.append(wins / (count * theirs.shape[-1]))
+        signs = np.sign(ours[..., :, None] - theirs[..., None, :])
+        chances.append((1 + signs.mean((-2, -1))) / 2)
     return np.mean(chances, axis=0)
 
 
@@ -74,8 +74,11 @@ def enough(strata: Strata) -> bool:
     return sum(sizes) >= MIN_RUNS and min(sizes) >= MIN_RUNS_A_DATASET
 
 
-def estimate(statistic: Callable[..., np.ndarray], *methods: Strata) -> Estimate:
-    """`statistic(*methods)`, with a stratified percentile bootstrap interval."""
+def bootstrap(statistic: Callable[..., np.ndarray], *methods: Strata) -> Estimate:
+    """`statistic(*methods)`, with rliable's stratified percentile bootstrap interval.
+
+    From few seeds it is narrower than its nominal 95%, so no verdict rests on it.
+    """
     value = float(statistic(*methods))
     if not all(map(enough, methods)):
         return Estimate(value, nan, nan)
@@ -85,3 +88,6 @@ def estimate(statistic: Callable[..., np.ndarray], *methods: Strata) -> Estimate
     )
     low, high = np.percentile(statistic(*resampled), [2.5, 97.5])
     return Estimate(value, float(low), float(high))
+
+
+estimate = bootstrap

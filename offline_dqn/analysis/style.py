@@ -15,3 +15,16 @@ STYLE: Any = {
     "axes.titley": 1.0,  # a fixed place spares a costly search
     "legend.frameon": False,
 }
+PAPER_STYLE: Any = STYLE | {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "axes.titlepad": 4,
+    "axes.formatter.useoffset": False,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "legend.fontsize": 7.5,
+    "legend.columnspacing": 1.2,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+}
+"""For figures that are printed at the size they are drawn."""

@@ -1,4 +1,4 @@
-"""Reports on run folders that are copies of a real one, with scores of the test's choosing."""
+"""The report's files: its page, tables and figures."""
 
 import csv
 import html
@@ -7,180 +7,114 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
+import matplotlib
 import pandas as pd
 import pytest
 from support import need, run
 
 from offline_dqn import UserError, load_results
+from offline_dqn.analysis import figures
 from offline_dqn.analysis.page import write_report
-from offline_dqn.files import json_sha256
+from offline_dqn.analysis.report_folder import publish
+from offline_dqn.analysis.style import PAPER_STYLE
 
-NAMES = ["<b>", "=1+1", "50%_a&b", "$x^$ |\\é 日"]
+NAMES = ["<b>", "=1+1", "50%_a&b", '$x^$ |\\é 日 α ð "--"']
 
 
 @pytest.fixture
-def add(trained, tmp_path):
-    def add_runs(algo, scores, first_seed=0, settings=None, root="runs", **facts):
-        folders = []
-        for seed, score in enumerate(scores, first_seed):
-            plan = json.loads((trained.folder / "run.json").read_text())
-            plan |= {"game": "pong", "dataset": "data", "data_kind": "replay"} | facts
-            plan.setdefault("hash", plan["dataset"])
-            plan["dataset_hash"] = json_sha256(plan["hash"])
-            plan["settings"] |= {"seed": seed, "algo": {"name": algo}} | (settings or {})
-            plan["run_id"] = json_sha256(plan)[:12]
-            folder = tmp_path / root / plan["run_id"]
-            folder.mkdir(parents=True)
-            (folder / "run.json").write_text(json.dumps(plan))
-            if score is not None:
-                (folder / "result.json").write_text(json.dumps(trained.result | {"score": score}))
-                metrics = pd.read_csv(trained.folder / "metrics.csv").assign(score=[99, score])
-                metrics.to_csv(folder / "metrics.csv", index=False)
-                shutil.copy(trained.folder / "episodes.csv", folder)
-            folders.append(folder)
-        return folders
+def draw(tmp_path):
+    def figure(name):
+        drawings = figures.drawings(load_results(tmp_path / "runs"))
+        with matplotlib.rc_context(PAPER_STYLE):
+            return next(each.draw() for each in drawings if each.name == name)
 
-    return add_runs
+    return figure
 
 
-def cql(alpha):
-    return {"algo": {"name": "cql", "alpha": alpha}}
+def contents(folder):
+    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
-def test_only_seeds_are_pooled_and_labels_name_what_differs(add, tmp_path):
-    add("dqn", [-21, -19])
-    add("cql", [1, 3], settings=cql(1))
-    add("cql", [10], settings=cql(0.1))
-    add("cql", [7], settings=cql(1) | {"updates": 48})
-    add("dqn", [0], hash="other content")
-    summary = load_results(tmp_path / "runs").summary.sort_values("score")
-    assert summary.label.tolist() == [
-        "dqn",
-        "dqn",
-        "cql algo.alpha=1 updates=24",
-        "cql algo.alpha=1 updates=48",
-        "cql algo.alpha=0.1 updates=24",
-    ]
-    assert (summary.score.tolist(), summary.seeds.tolist()) == ([-20, 0, 2, 7, 10], [2, 1, 2, 1, 1])
-    assert summary.dataset.nunique() == 2
-    first = summary.iloc[0]
-    assert (first.score_std, first.normalized_score, first.best_checkpoint_score) == pytest.approx(
-        (2**0.5, 0.7 / 35.3, 99)
-    )
+def test_a_report_replaces_only_its_own_files(tmp_path):
+    out = tmp_path / "out"
+    publish({"table.md": b"1", "figures/old.svg": b"1"}, out)
+    (out / "figures" / "mine.svg").write_text("mine")
+    publish({"table.md": b"2"}, out)
+    assert set(contents(out)) == {"table.md", "figures/mine.svg", ".report.json"}
+    (out / "table.md").write_text("2, edited")
+    before = contents(tmp_path)
+    for name in ("table.md", "figures/mine.svg"):
+        with pytest.raises(UserError, match="is not as a report wrote it"):
+            publish({"new.csv": b"3", name: b"3"}, out)
+    assert contents(tmp_path) == before
+
+
+def test_a_report_from_before_manifests_is_replaced(tmp_path):
+    (tmp_path / "figures").mkdir()
+    (tmp_path / "report.html").write_text("<!doctype html>\n<h1>Does CQL beat DQN here?</h1>")
+    (tmp_path / "figures" / "1-curves-pong.svg").write_text("<svg/>")
+    (tmp_path / "summary.md").write_text("my notes")
+    with pytest.raises(UserError, match=r"summary\.md"):
+        publish({"summary.md": b"new", "report.html": b"new"}, tmp_path)
+    (tmp_path / "summary.md").write_text("| dataset | transitions | data's score | ...")
+    publish({"summary.md": b"new", "report.html": b"new"}, tmp_path)
+    assert set(contents(tmp_path)) == {"summary.md", "report.html", ".report.json"}
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_full_disk_leaves_what_was_there(tmp_path, monkeypatch, is_first):
+    def write_until_full(path, content):
+        if path.name == "b":
+            raise OSError(28, "No space left on device")
+        write_bytes(path, content)
+
+    if not is_first:
+        publish({"a": b"1", "b": b"1"}, tmp_path / "out")
+    before, write_bytes = contents(tmp_path), Path.write_bytes
+    monkeypatch.setattr(Path, "write_bytes", write_until_full)
+    with pytest.raises(OSError, match="No space"):
+        publish({"a": b"2", "b": b"2"}, tmp_path / "out")
+    assert (contents(tmp_path), (tmp_path / "out").exists()) == (before, not is_first)
+
+
+def test_curves_hold_unfinished_runs_the_switch_and_whole_legends(add, draw):
+    add("cql", [1, 3, None], dataset="a", settings={"online": {"steps": 100}})
+    add("W" * 150, [1], dataset="b")
+    figure = draw("curves")
+    assert (figure.get_figwidth(), [axes.get_title() for axes in figure.axes]) == (5.5, ["a", "b"])
+    lines = [line.get_xydata().tolist() for line in figure.axes[0].lines]
+    assert lines[:3] == [[[12, 99]], [[12, 99], [24, 2]], [[24, 0], [24, 1]]]
+    figure.draw_without_rendering()
+    box = figure.legends[0].get_window_extent()
+    assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max)
+    assert box.y1 < figure.axes[0].get_tightbbox().y0
+
+
+def test_one_evaluation_is_drawn_as_points(add, draw):
+    for folder in add("cql", [1, 3]):
+        episodes = pd.read_csv(folder / "episodes.csv")
+        episodes.query("updates == 24").to_csv(folder / "episodes.csv", index=False)
+    [axes] = draw("curves").axes
+    assert (len(axes.get_xticks()), sorted(axes.lines[0].get_ydata())) == (0, [1, 3])
 
 
 @pytest.mark.parametrize(
-    ("scores", "verdict"),
-    [
-        ([9, 8, 7, 9, 8], "better"),
-        ([-9] * 5, "worse"),
-        ([0, 2, 1, 5, 2], "unclear"),
-        ([9] * 4, "too few runs"),
-    ],
+    ("values", "scale"), [([0.1, 1, 30], "log"), ([0, 0.1, 10], "symlog"), ([1, 2, 5], "linear")]
 )
-def test_verdicts(add, tmp_path, scores, verdict):
-    add("dqn", [0, 1, 2, 3, 4])
-    add("cql", scores)
-    [row] = load_results(tmp_path / "runs").comparisons.itertuples()
-    assert (row.verdict, row.difference) == (verdict, pytest.approx(sum(scores) / len(scores) - 2))
-
-
-def test_another_pair_several_folders_and_unequal_budgets(add, tmp_path):
-    add("bc", [1, 1], root="a")
-    add("iql", [4], settings={"updates": 5}, root="b")
-    shutil.copytree(tmp_path / "a", tmp_path / "b" / "copy")
-    folders = [tmp_path / "a", tmp_path / "b"]
-    [row] = load_results(folders, method="iql", baseline="bc").comparisons.itertuples()
-    assert (row.difference, row.baseline_runs, row.also_differ_in) == (3, 2, "updates")
-    with pytest.raises(UserError, match="did you mean 'iql'"):
-        load_results(folders, method="iqn")
-
-
-def test_kinds_of_data_are_not_aggregated_and_no_game_is_dropped(add, tmp_path):
-    for algo, bonus in (("dqn", 0), ("cql", 5)):
-        scores = [bonus, bonus + 1, bonus + 2]
-        add(algo, scores, dataset="a")
-        add(algo, scores, dataset="b", game="boxing")
-        add(algo, scores, dataset="c", game="tetris")
-        add(algo, scores, dataset="d", data_kind="fixed policy")
-    add("bc", [1, 2, 3], dataset="a")
-    results = load_results(tmp_path / "runs")
-    iqm = results.aggregates.query("statistic == 'IQM'").set_index(["group", "label"]).sort_index()
-    assert iqm.runs.tolist() == [3, 3, 3, 6, 6]
-    assert iqm.value.isna().tolist() == [False, False, True, False, False]  # bc has no runs on b
-    assert results.comparisons.verdict.value_counts().to_dict() == {"too few runs": 4, "better": 1}
-    assert "tetris" in set(results.summary.game)
-    assert "human score: tetris" in write_report(results, tmp_path / "out").read_text(
-        encoding="utf-8"
-    )
-
-
-def test_settings_are_chosen_on_tuning_seeds_and_reported_on_the_others(add, tmp_path):
-    add("cql", [9, 1, 1], settings=cql(1))
-    add("cql", [5, 20, 20], settings=cql(4))
-    add("dqn", [0, -2, -4])
-    results = load_results(tmp_path / "runs", tuning_seeds=[0])
-    assert results.summary[["label", "seeds", "score"]].values.tolist() == [
-        ["cql", 2, 1],
-        ["dqn", 2, -3],
-    ]
-    assert results.chosen[["chosen", "settings_tried"]].values.tolist() == [
-        ["cql algo.alpha=1", 2],
-        ["dqn", 1],
-    ]
-    assert results.sensitivity[["value", "score"]].values.tolist() in (
-        [[1, 11 / 3], [4, 15]],
-        [[4, 15], [1, 11 / 3]],
-    )
-    assert results.expected_best.query(
-        "algo == 'cql'"
-    ).expected_best_score.tolist() == pytest.approx([28 / 3, 15])
-    assert "Sensitivity" in write_report(results, tmp_path / "out", "pdf").read_text(
-        encoding="utf-8"
-    )
-    assert {path.read_bytes()[:4] for path in (tmp_path / "out" / "figures").iterdir()} == {b"%PDF"}
-
-
-def test_a_sweep_over_the_amount_of_data_gets_a_line_for_each_way_of_picking(add, tmp_path):
-    def subset(fraction, pick):
-        return {"subset": {"fraction": fraction, "pick": pick, "seed": 0}}
-
-    add("cql", [10, 12])
-    add("cql", [1, 3], settings=subset(0.1, "spread"))
-    add("cql", [-20], settings=subset(0.1, "first"))
-    add("dqn", [5], settings=subset(0.1, "spread"))
-    add("cql", [7], settings=subset(0.5, "spread"), dataset="other")
-    results = load_results(tmp_path / "runs")
-    assert results.sensitivity[["dataset", "label", "value", "score", "seeds"]].values.tolist() == [
-        ["data (first)", "cql", 0.1, -20, 1],
-        ["data (first)", "cql", 1, 11, 2],
-        ["data (spread)", "cql", 0.1, 2, 2],
-        ["data (spread)", "cql", 1, 11, 2],
-    ]
-    write_report(results, tmp_path / "out", "svg")
-    assert list((tmp_path / "out" / "figures").glob("*-sensitivity-subset.fraction.svg"))
-
-
-def test_failed_unfinished_unreadable_and_missing_runs_are_shown(add, tmp_path):
-    _, failed, _, broken = add("cql", [1, None, None, 2])
-    add("dqn", [0, 0])
-    (failed / "status.json").write_text(
-        json.dumps({"state": "failed", "updates": 3, "error": "it <died>"})
-    )
-    (broken / "result.json").write_text("{")
-    results = load_results(tmp_path / "runs")
-    assert sorted(results.problems.status) == ["failed", "missing", "unfinished", "unreadable"]
-    assert "it &lt;died&gt;" in write_report(results, tmp_path / "out").read_text(encoding="utf-8")
-    assert len(results.episodes.run.unique()) == 3
+def test_a_numeric_setting_gets_a_numeric_axis(add, draw, values, scale):
+    for value in values:
+        add("cql", [value], settings={"algo": {"alpha": value}})
+    [axes] = draw("sensitivity-algo.alpha").axes
+    assert (axes.get_xscale(), list(axes.lines[0].get_xdata())) == (scale, values)
 
 
 def test_a_report_with_no_finished_run_says_so(add, tmp_path):
     add("cql", [None])
-    page = write_report(load_results(tmp_path / "runs"), tmp_path / "out").read_text(
-        encoding="utf-8"
-    )
-    assert "unfinished" in page
+    page = write_report(load_results(tmp_path / "runs"), tmp_path / "out", "pdf")
+    assert "no run has a final score" in page.read_text(encoding="utf-8")
+    assert (tmp_path / "out" / "figures" / "curves.pdf").read_bytes().startswith(b"%PDF")
     with pytest.raises(UserError, match="holds no run folders"):
         load_results(tmp_path / "out")
 
@@ -188,27 +122,32 @@ def test_a_report_with_no_finished_run_says_so(add, tmp_path):
 @pytest.fixture
 def odd_report(add, tmp_path):
     for name in NAMES:
-        add("dqn", [0, 1, 0, 1, 0], dataset=name)
+        add("dqn", [-20, -21, -20, -21, -20], dataset=name)
         add("cql", [5, 6, 7, 8, 9], dataset=name)
         add(name, [1], dataset=name)
-    return write_report(load_results(tmp_path / "runs"), tmp_path / "out").parent
+    results = load_results(tmp_path / "runs")
+    return write_report(results, tmp_path / "out").parent
 
 
 def test_names_stay_text_in_csv_markdown_and_latex(odd_report):
-    with (odd_report / "results.csv").open(encoding="utf-8") as file:
-        assert {row["dataset"] for row in csv.DictReader(file)} == {"<b>", "'=1+1", *NAMES[2:]}
-    markdown = (odd_report / "summary.md").read_text(encoding="utf-8")
-    assert ("&lt;b&gt;" in markdown, r"50%\_a&amp;b" in markdown) == (True, True)
-    assert {len(re.findall(r"(?<!\\)\|", line)) for line in markdown.splitlines()} == {11}
+    with (odd_report / "table.csv").open(encoding="utf-8") as file:
+        header, *lines = csv.reader(file)
+    safe = {"<b>", "'=1+1", *NAMES[2:]}
+    assert safe <= set(header) and safe == {line[0] for line in lines[:4]}
+    assert {float(line[header.index("CQL")]) for line in lines[:4]} == {7}
+    markdown = (odd_report / "table.md").read_text(encoding="utf-8")
+    assert all(text in markdown for text in ("&lt;b&gt;", r"50%\_a&amp;b", "**7.0 ± 1.6**"))
+    assert {len(re.findall(r"(?<!\\)\|", line)) for line in markdown.splitlines()[:6]} == {9}
+    latex = (odd_report / "table.tex").read_text(encoding="utf-8")
+    assert all(text in latex for text in (r"\toprule", r"\textbf{7.0}", "$-$20.4"))
 
     need(shutil.which("pdflatex"), "pdflatex")
-    body = r"\input{summary}\input{aggregates}After."
+    body = r"\input{table}\input{summary}\input{aggregates}After."
     paper = r"\documentclass{article}\begin{document}" + body + r"\end{document}"
     (odd_report / "paper.tex").write_text(paper)
-    for name in ("summary.tex", "paper.tex"):
-        done = subprocess.run(
-            ["pdflatex", "-halt-on-error", name], cwd=odd_report, capture_output=True
-        )
+    for name in ("table.tex", "paper.tex"):
+        command = ["pdflatex", "-halt-on-error", name]
+        done = subprocess.run(command, cwd=odd_report, capture_output=True)
         assert done.returncode == 0, done.stdout[-1500:]
 
 
@@ -216,10 +155,11 @@ def test_the_page_in_a_browser(odd_report, tmp_path):
     need(shutil.which("chromium"), "chromium")
     # The page allows no scripts, so one beside it reports on what the browser made of it.
     (odd_report / "probe.html").write_text(
-        """<iframe src="report.html" width="1200" onload="
+        """<iframe src="report.html" width="400" onload="
         const page = this.contentDocument, all = (tags) => [...page.querySelectorAll(tags)];
         document.body.innerText = JSON.stringify({
-            answer: all('p')[0].innerText, names: all('h3').map((each) => each.innerText),
+            answer: all('p')[0].innerText,
+            names: all('table:first-of-type')[0].innerText, across: page.body.scrollWidth,
             widths: all('img').map((each) => each.naturalWidth),
             foreign: all('b, script, link').length,
             outside: all('[src]').filter((each) => !each.src.startsWith('data:')).length});
@@ -236,24 +176,18 @@ def test_the_page_in_a_browser(odd_report, tmp_path):
     command = ["chromium", *flags, "--dump-dom", (odd_report / "probe.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
     seen = json.loads(html.unescape(re.search(r"\{.*\}", dom)[0]))
-    assert seen["answer"].startswith("Yes.")
-    assert sorted(seen["names"]) == sorted(NAMES)
-    assert (seen["foreign"], seen["outside"], len(seen["widths"])) == (0, 0, 5)
-    assert min(seen["widths"]) > 300
+    assert seen["answer"].startswith("CQL beats DQN on all 4 datasets")
+    assert all(name in seen["names"] for name in NAMES)
+    assert (seen["foreign"], seen["outside"], len(seen["widths"])) == (0, 0, 4)
+    assert (min(seen["widths"]) > 300, seen["across"] <= 400) == (True, True)
 
 
 def test_the_command_writes_the_promised_files(trained, tmp_path):
-    run("report", f"runs={trained.folder.parent}", "out=a b", cwd=tmp_path)
+    words = ["out=a b", "names={cql:Ours}", "where={updates:24}", "pack=true"]
+    run("report", f"runs={trained.folder.parent}", *words, cwd=tmp_path)
     names = {path.name for path in (tmp_path / "a b").iterdir()}
-    assert {"report.html", "results.csv", "summary.csv", "summary.md", "summary.tex"} <= names
+    assert {"report.html", "results.csv", "table.csv", "summary.tex", "runs.zip"} <= names
     [row] = pd.read_csv(tmp_path / "a b" / "results.csv").itertuples()
-    assert (row.dataset, row.game, row.algo, row.seed, row.updates) == (
-        "breakout",
-        "breakout",
-        "cql",
-        0,
-        24,
-    )
-    assert (row.score, row.normalized_score) == pytest.approx(
-        (trained.score, trained.result["normalized_score"])
-    )
+    assert row[1:7] == ("breakout", "breakout", "cql", "Ours", 0, 24)
+    expected = (trained.score, trained.result["normalized_score"], 3)
+    assert (row.score, row.normalized_score, row.episodes) == pytest.approx(expected)

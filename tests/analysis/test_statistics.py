@@ -31,15 +31,15 @@ def test_expected_best_equals_trying_every_choice():
 
 
 def test_the_bootstrap_resamples_within_datasets_only():
-    assert statistics.estimate(statistics.mean, [np.zeros(3), np.ones(3)]) == (0.5, 0.5, 0.5)
+    assert statistics.bootstrap(statistics.mean, [np.zeros(3), np.ones(3)]) == (0.5, 0.5, 0.5)
     runs = np.random.default_rng(0).normal(size=400)
-    _, low, high = statistics.estimate(statistics.mean, [runs])
+    _, low, high = statistics.bootstrap(statistics.mean, [runs])
     assert high - low == pytest.approx(2 * 1.96 * runs.std() / 20, rel=0.1)
 
 
 @pytest.mark.parametrize("sizes", [[4], [1] * 6, [2, 5]])
 def test_too_few_runs_get_no_interval(sizes):
-    assert np.isnan(statistics.estimate(statistics.iqm, [np.arange(n) for n in sizes]).low)
+    assert np.isnan(statistics.bootstrap(statistics.iqm, [np.arange(n) for n in sizes]).low)
 
 
 def test_human_normalised_scores():
