@@ -27,5 +27,6 @@ class Dataset(DatasetFile):
     subset = _of_every_episode(Selection.subset)
     filter = _of_every_episode(Selection.filter)
     split = _of_every_episode(Selection.split)
+    transitions = _of_every_episode(Selection.transitions)
     sequences = _of_every_episode(Selection.sequences)
     batches = _of_every_episode(Selection.batches)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from offline_dqn.data.tiles import ATARI_TILING, Tiling, runs_on_host
+from offline_dqn.data.tiles import Tiling, runs_on_host
 from offline_dqn.errors import UserError
 
 # What a row is. Each episode ends in a row that holds its final frame and no action.
@@ -28,10 +28,10 @@ class Memory:
     kinds: Tensor
     history: Tensor
     """How many frames of its episode came before a row. A ring counts only as far as a stack."""
+    tiling: Tiling
+    clips_rewards: bool
     stride: int = 1
     is_ring: bool = False
-    tiling: Tiling = ATARI_TILING
-    clips_rewards: bool = True
     frames: Tensor | None = None
     """Each row's place in `tile_ids`, where that holds other episodes too."""
     tasks: Tensor | None = None
@@ -40,6 +40,8 @@ class Memory:
     """bool (tasks, actions), likewise."""
     returns_to_go: Tensor | None = None
     """A ring's own discounted returns, filled in as its episodes end."""
+    source: "Memory | None" = None
+    """The memory that this one is a copy of, so that nothing is read back from a device."""
     _returns: dict[tuple[float, bool], Tensor] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -66,7 +68,7 @@ class Memory:
             for name, tensor in self.tensors().items()
             if frames_too or name not in _FRAME_TENSORS
         }
-        return replace(self, **moved)
+        return replace(self, **moved, source=self.source or self)
 
     def compacted(self) -> Self:
         """A copy that holds only the frames and tiles of its own rows."""
@@ -77,7 +79,7 @@ class Memory:
         used[0] = used[ids] = True
         renumbered = used.cumsum(dtype=np.int32) - 1
         tiles, tile_ids = map(torch.from_numpy, (self.tiles.numpy()[used], renumbered[ids]))
-        return replace(self, tiles=tiles, tile_ids=tile_ids, frames=None)
+        return replace(self, tiles=tiles, tile_ids=tile_ids, frames=None, source=self)
 
     def shifted(self, rows: Tensor, steps: Tensor) -> Tensor:
         return (rows + steps * self.stride) % len(self)
@@ -117,11 +119,9 @@ class Memory:
                 raise UserError("returns to go need finished episodes, so there are none online")
             return self.returns_to_go
         if (gamma, raw) not in self._returns:
-            counted = self.logged_steps() if raw else self.kinds == STEP
-            clip = self.clips_rewards and not raw
-            returns = discounted_returns(
-                self.rewards.cpu().numpy(), counted.cpu().numpy(), gamma, clip
-            )
+            host, clip = self.source or self, self.clips_rewards and not raw
+            counted = host.logged_steps() if raw else host.kinds == STEP
+            returns = discounted_returns(host.rewards.numpy(), counted.numpy(), gamma, clip)
             self._returns[gamma, raw] = torch.from_numpy(returns).to(self.device)
         return self._returns[gamma, raw]
 

@@ -4,18 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from offline_dqn.data.memory import GAME_OVER, STEP, Memory
-from offline_dqn.data.memory import discounted_returns as discounted_returns
 from offline_dqn.data.sequences import Sequences
 from offline_dqn.data.shifts import image_axes, shift_images
+from offline_dqn.data.tiles import runs_on_host
 from offline_dqn.errors import UserError
 
-_GATHERED = ("observations", "next_observations", "next_actions", "tasks", "legal")
+_GATHERED = ("observations", "next_observations", "next_actions", "returns_to_go", "tasks", "legal")
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,9 @@ class Batch:
         return Sequences(self.sampler.memories[0], self.rows, length, self._offsets(0))
 
     def split(self, size: int) -> list["Batch"]:
+        if "sampler" not in vars(self):
+            parts = (slice(first, first + size) for first in range(0, len(self.rows), size))
+            return [self._detached(itemgetter(part)) for part in parts]
         columns = [self.rows, self.next_rows, self.actions, self.rewards, self.discounts]
         columns += [] if self.shifts is None else [self.shifts]
         pieces = zip(*(column.split(size) for column in columns), strict=True)
@@ -87,23 +92,23 @@ class Batch:
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
         """A batch with every field on `device`, and no tie to the dataset."""
-        moved = object.__new__(type(self))
-        for name, value in self.__getstate__().items():
-            vars(moved)[name] = (
-                None if value is None else value.to(device, non_blocking=non_blocking)
-            )
-        return moved
+        return self._detached(lambda field: field.to(device, non_blocking=non_blocking))
 
     def __getstate__(self) -> dict[str, Any]:
         """Its own tensors, without the dataset."""
         if "sampler" in vars(self):
-            online = any(memory.is_ring for memory in self.sampler.memories)
-            for name in _GATHERED if online else (*_GATHERED, "returns_to_go"):
+            for name in _GATHERED:
                 getattr(self, name)
         return {name: value for name, value in vars(self).items() if name != "sampler"}
 
     def __repr__(self) -> str:
         return f"Batch({len(self.rows)} transitions on {self.rows.device})"
+
+    def _detached(self, change: Callable[[Tensor], Tensor]) -> Self:
+        batch = object.__new__(type(self))
+        for name, field in self.__getstate__().items():
+            vars(batch)[name] = None if field is None else change(field)
+        return batch
 
     def _offsets(self, which: int) -> Tensor | None:
         return None if self.shifts is None else self.shifts[:, which]
@@ -160,7 +165,10 @@ class Sampler:
         )
 
     def stacks(self, rows: Tensor, offsets: Tensor | None = None) -> Tensor:
-        stacks = self.gather(rows, Memory.stacks)
+        if len(self.memories) > 1 and runs_on_host(rows):
+            stacks = self._own_stacks(rows)
+        else:
+            stacks = self.gather(rows, Memory.stacks)
         return stacks if offsets is None else shift_images(stacks, offsets, self._image_axes)
 
     def gather(self, rows: Tensor, read: Callable[[Memory, Tensor], Tensor]) -> Tensor:
@@ -174,3 +182,13 @@ class Sampler:
             values = found if values is None else torch.where(mine, found, values)
         assert values is not None
         return values
+
+    def _own_stacks(self, rows: Tensor) -> Tensor:
+        """Each row decoded from its own memory alone, where shapes may vary."""
+        observations = self.memories[0].tiling.observations
+        stacks = np.empty((len(rows), *observations.shape), observations.dtype)
+        for memory, first in zip(self.memories, self.first_rows, strict=False):
+            own = rows.numpy() - first
+            if (mine := (own >= 0) & (own < len(memory))).any():
+                stacks[mine] = memory.stacks(torch.from_numpy(own[mine])).numpy()
+        return torch.from_numpy(stacks)

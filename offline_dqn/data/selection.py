@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from offline_dqn.data.episode_choice import EpisodeSummary, picked, spread, summary
-from offline_dqn.data.episode_choice import Subset as Subset
+from offline_dqn.data.episode_choice import EpisodeSummary, Subset, picked, spread, summary
 from offline_dqn.data.mixing import ALE_ACTIONS, check_mixable
 from offline_dqn.envs.environment import Observations
 from offline_dqn.envs.protocol import AnyEnvironment, Protocol
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
     from offline_dqn.data.memory import Memory
     from offline_dqn.data.sampler import Batch
-    from offline_dqn.data.torch_datasets import SequenceDataset
+    from offline_dqn.data.torch_datasets import SequenceDataset, TransitionDataset
 
 
 class Selection:
@@ -65,10 +64,6 @@ class Selection:
 
     def __repr__(self) -> str:
         return f"{len(self):,} transitions in {len(self.returns):,} episodes of {self.name}"
-
-    @property
-    def transitions(self) -> int:
-        return len(self)
 
     def parts(self) -> list[tuple[DatasetFile, np.ndarray]]:
         return list(self._parts)
@@ -143,10 +138,8 @@ class Selection:
         """The mean and standard deviation of each entry of a frame. The latter may be 0."""
         return self._statistics
 
-    def subset(self, fraction: Any, pick: str = "spread", seed: int = 0) -> Self:
+    def subset(self, fraction: float, pick: str = "spread", seed: int = 0) -> Self:
         """About `fraction` of each dataset's transitions, in whole episodes."""
-        if isinstance(fraction, Subset):
-            fraction, pick, seed = fraction.fraction, fraction.pick, fraction.seed
         subset = Subset.check({"fraction": fraction, "pick": pick, "seed": seed}, "subset.")
         chosen = [picked(dataset, episodes, subset) for dataset, episodes in self._parts]
         for (dataset, before), episodes in zip(self._parts, chosen, strict=True):
@@ -187,7 +180,11 @@ class Selection:
             kept.append(np.setdiff1d(episodes, held[-1]))
         return self._with(kept), self._with(held)
 
-    hold_out = split
+    def transitions(self, n_step: int = 1, gamma: float = 0.99) -> "TransitionDataset":
+        """A map-style torch dataset of the transitions whose outcome is known."""
+        from offline_dqn.data.torch_datasets import TransitionDataset
+
+        return TransitionDataset(self.memory, self.rows(), n_step, gamma)
 
     def sequences(self, length: int) -> "SequenceDataset":
         """A map-style torch dataset: for each step, up to `length` steps that end there."""
@@ -215,9 +212,6 @@ class Selection:
         tasks = self.environments
         parts = [Part(d, each, tasks.index(d.header.protocol)) for d, each in self._parts]
         return fixed_memory(parts, self.legal_actions, self.content_hash, device)
-
-    def memories(self, device: "torch.device") -> list["Memory"]:
-        return [self.memory(device)]
 
     def rows(self, first_only: bool = False) -> "torch.Tensor":
         """The rows of `memory()` at which a transition, or only an episode, starts."""

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from offline_dqn.data.row_table import RowTable
 from offline_dqn.envs.environment import Observations
-from offline_dqn.envs.protocol import ATARI_OBSERVATIONS
 
 _SIDE = 12
 _LINE_WORDS = _SIDE // 4  # pixels move four at a time, as int32
@@ -109,8 +108,3 @@ def _paste(ids: np.ndarray, squares: np.ndarray) -> np.ndarray:
             for y in range(_SIDE):
                 bands[band, y, column] = squares[square, y]
     return bands
-
-
-ATARI_TILING = Tiling(ATARI_OBSERVATIONS)
-TILES_PER_FRAME, TILE_WORDS = ATARI_TILING.per_frame, ATARI_TILING.words
-encode, tile_table = ATARI_TILING.encode, ATARI_TILING.table

@@ -1,6 +1,6 @@
-"""The sampler against a naive reference, over every kind of episode edge."""
+"""Batches, windows and torch datasets against naive references, at every kind of episode edge."""
 
-import itertools
+import pickle
 import tempfile
 from pathlib import Path
 
@@ -9,179 +9,265 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import episode, write_episodes
+from support import episode
+from torch.testing import assert_close
+from torch.utils.data import DataLoader
 
-from offline_dqn.data import frame_cache
-from offline_dqn.data import online_replay as replay
-from offline_dqn.data.row_choice import MixedRows, UniformRows, WeightedRows
+from offline_dqn import UserError, load_dataset
+from offline_dqn.data import memory as memory_module
 from offline_dqn.data.sampler import Sampler
 from offline_dqn.data.selection import Selection
-from offline_dqn.data.shifts import shift_images
-from offline_dqn.data.tiles import ATARI_TILING as TILING
+from offline_dqn.data.shifts import gather_shifted, image_axes, shift_images
+from offline_dqn.envs.environment import GymEnvironment, Observations
+from offline_dqn.envs.protocol import Protocol
+from offline_dqn.storage.episode import Header
+from offline_dqn.storage.writer import write_dataset
 
-CPU, GAMMA = torch.device("cpu"), 0.5
+GAMMA = 0.5
+
+
+def unknown(shape, dtype, stack=1):
+    frames = Observations(frame_shape=shape, dtype=dtype, stack=stack)
+    return GymEnvironment(env=None, frames=frames)
+
+
+PONG, BREAKOUT = Protocol(game="pong"), Protocol(game="breakout")
+ENVIRONMENTS = st.sampled_from(
+    [
+        PONG,
+        unknown((4,), "float32"),
+        unknown((77,), "float32"),
+        unknown((7, 7, 3), "uint8"),
+        unknown((24, 36), "uint8", stack=2),
+    ]
+)
 SHAPES = st.tuples(st.integers(1, 9), st.booleans(), st.booleans())  # length, terminal, has final
+DATASETS = st.lists(st.lists(SHAPES, min_size=1, max_size=4), min_size=1, max_size=2)
 
 
-def random_episode(rng, length, terminal, has_final=True):
-    frames = rng.integers(1, 256, (length + 1, 84, 84), np.uint8)
+def random_episode(rng, environment, length, terminal, has_final=True):
+    kind = environment.observations
+    frames = rng.uniform(1, 256, (length + 1, *kind.frame_shape)).astype(kind.dtype)
+    frames[1::2, :3] = frames[0, :3]  # some tiles change and some do not
+    frames[2::3] = frames[1:-1:3]
     rewards = rng.choice([-5, -1, 0, 0.5, 3], length)
-    return episode(
-        frames[:-1],
-        rng.integers(6, size=length),
-        rewards,
-        frames[-1] if has_final else None,
-        terminal,
-    )
+    final = frames[-1] if has_final else None
+    return episode(frames[:-1], rng.integers(4, size=length), rewards, final, terminal)
 
 
-def naive_transitions(played, n_step):
-    """Each as (stack, action, return, discount, next stack, next action, return to go)."""
-    frames = [np.zeros((84, 84), np.uint8)] * 3 + list(played.observations)
-    length = len(played)
-    if played.final_observation is not None:
-        frames.append(played.final_observation)
-    elif not played.terminal:
-        length -= 1
-    rewards = np.clip(played.rewards[:length], -1, 1)
+def written(path, environment, episodes, num_actions=4):
+    with write_dataset(path, Header(protocol=environment, num_actions=num_actions)) as file:
+        for each in episodes:
+            file.add(each)
+    return load_dataset(path)
+
+
+def random_selection(folder, environment, datasets, thinned):
+    rng, files = np.random.default_rng(0), []
+    for number, shapes in enumerate(datasets):
+        played = [random_episode(rng, environment, *shape) for shape in [(2, True), *shapes]]
+        files.append(written(Path(folder, f"{number}.h5"), environment, played))
+    return Selection(files).filter(lambda each: not (thinned and each.index % 2))
+
+
+def naive_stacks(played, kind):
+    frames = [kind.blank_frame()] * (kind.stack - 1) + [*played.observations]
+    frames += [] if played.final_observation is None else [played.final_observation]
+    return [
+        np.stack(frames[t : t + kind.stack]).reshape(kind.shape)
+        for t in range(len(frames) - kind.stack + 1)
+    ]
+
+
+def naive_transitions(played, environment, n_step):
+    stacks = naive_stacks(played, environment.observations)
+    length = len(played) - (played.final_observation is None and not played.terminal)
+    rewards = played.rewards[:length]
+    rewards = rewards.clip(-1, 1) if environment.clips_rewards else rewards
     for t in range(length):
         end = min(t + n_step, length)
         over = played.terminal and end == length
-        yield (
-            np.stack(frames[t : t + 4]),
-            played.actions[t],
-            sum(GAMMA**k * r for k, r in enumerate(rewards[t:end])),
-            0.0 if over else GAMMA ** (end - t),
-            None if over else np.stack(frames[end : end + 4]),
-            played.actions[end] if end < length else None,
-            sum(GAMMA**k * r for k, r in enumerate(rewards[t:])),
-        )
+        yield {
+            "observations": stacks[t],
+            "actions": played.actions[t],
+            "rewards": sum(GAMMA**k * r for k, r in enumerate(rewards[t:end])),
+            "discounts": 0.0 if over else GAMMA ** (end - t),
+            "has_next_action": end < length,
+            "next_actions": played.actions[end] if end < length else 0,
+            "returns_to_go": sum(GAMMA**k * r for k, r in enumerate(rewards[t:])),
+            "terminals": over,
+            "raw_rewards": played.rewards[t],
+        } | ({} if over else {"next_observations": stacks[end]})
 
 
-def assert_matches(batch, index, expected):
-    stack, action, reward, discount, next_stack, *_ = expected
-    np.testing.assert_array_equal(batch.observations[index], stack)
-    assert batch.actions[index] == action
-    assert (batch.rewards[index], batch.discounts[index]) == pytest.approx((reward, discount))
-    if next_stack is not None:
-        np.testing.assert_array_equal(batch.next_observations[index], next_stack)
-
-
-@settings(max_examples=30)
-@given(
-    st.lists(st.lists(SHAPES, min_size=1, max_size=4), min_size=1, max_size=2), st.integers(1, 6)
-)
-def test_offline_transitions_and_mixtures(datasets, n_step):
-    rng = np.random.default_rng(0)
-    played = [
-        [random_episode(rng, *shape) for shape in [(2, True), *shapes]] for shapes in datasets
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        files = [write_episodes(Path(folder, f"{n}.h5"), each) for n, each in enumerate(played)]
-        data = Selection(files)
-        played = [played[files.index(file)] for file in data.datasets]
-        batch = Sampler([data.memory()], n_step, GAMMA).batch(data.rows().long())
-    expected = [
-        t for episodes in played for each in episodes for t in naive_transitions(each, n_step)
-    ]
-    assert len(batch.rows) == len(expected)
+@settings(max_examples=40)
+@given(ENVIRONMENTS, DATASETS, st.integers(1, 6), st.booleans(), st.booleans())
+def test_transitions(environment, datasets, n_step, thinned, plain):
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        data = random_selection(folder, environment, datasets, thinned)
+        expected = [t for e in data.episodes() for t in naive_transitions(e, environment, n_step)]
+        items, memory = list(data.transitions(n_step, GAMMA)), data.memory()
+        if plain:  # what a GPU holds and runs
+            memory = memory.compacted()
+            patch.setattr(memory_module, "runs_on_host", lambda _: False)
+            patch.setattr(memory.tiling, "decode", memory.tiling.gather)
+        batch = Sampler([memory], n_step, GAMMA).batch(data.rows().long()).to("cpu")
+    assert len(batch.rows) == len(items) == len(expected)
     for index, transition in enumerate(expected):
-        assert_matches(batch, index, transition)
-        next_action = batch.next_actions[index] if batch.has_next_action[index] else None
-        assert next_action == transition[5]
-        assert batch.returns_to_go[index] == pytest.approx(transition[6])
+        for name, value in transition.items():
+            found = [getattr(batch, name)[index]] if hasattr(batch, name) else []
+            found += [items[index][name]] if name in items[index] else []
+            assert found
+            for each in found:
+                np.testing.assert_allclose(each, value, 1e-6, err_msg=name)
 
 
 @settings(max_examples=25)
-@given(st.integers(0, 999), st.integers(1, 3), st.integers(1, 4), st.integers(3, 20))
-def test_the_replay_ring_yields_only_true_transitions(seed, lanes, n_step, capacity):
-    rng, steps = np.random.default_rng(seed), 40
-    tapes, truth = [], {}
-    for _ in range(lanes):
-        tape = []  # rows of frame, game over, time limit, action, reward
-        while len(tape) <= steps:
-            played = random_episode(rng, rng.integers(1, 9), rng.random() < 0.5)
-            truth |= {t[0].tobytes(): t for t in naive_transitions(played, n_step)}
-            moves = zip(played.observations, played.actions, played.rewards, strict=True)
-            tape += [(frame, False, False, action, reward) for frame, action, reward in moves]
-            tape.append((played.final_observation, played.terminal, not played.terminal, 0, 0))
-        tapes.append(tape)
-    columns = [
-        list(map(np.array, zip(*(tape[t] for tape in tapes), strict=True))) for t in range(steps)
-    ]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(replay, "MIN_TILES", 1)  # so that old tiles are dropped again and again
-        ring = replay.Replay(capacity, lanes, n_step, 0.0, CPU)
-        sampler = Sampler([ring.memory], n_step, GAMMA)
-        ring.begin(columns[0][0])
-        for before, now in itertools.pairwise(columns):
-            ring.add(*before[3:], *now[:3], np.zeros(lanes, bool))
-            if ring.ready:
-                batch = sampler.batch(ring.rows.draw(6))
-                for index, stack in enumerate(batch.observations.numpy()):
-                    assert_matches(batch, index, truth[stack.tobytes()])
-    assert len(ring.memory.tiles) <= 49 * (2 * len(ring.memory) + lanes) + 3
+@given(ENVIRONMENTS, DATASETS, st.integers(1, 6), st.booleans())
+def test_sequences(environment, datasets, length, thinned):
+    with tempfile.TemporaryDirectory() as folder:
+        data = random_selection(folder, environment, datasets, thinned)
+        items, episodes = data.sequences(length), list(data.episodes())
+    steps = [(played, t) for played in episodes for t in range(len(played))]
+    assert len(items) == len(steps) == len(data)
+    for item, (played, t) in zip(items, steps, strict=True):
+        whole = {
+            "observations": naive_stacks(played, environment.observations),
+            "actions": played.actions,
+            "rewards": played.rewards,
+            "returns_to_go": played.rewards[::-1].cumsum()[::-1],
+            "timesteps": range(len(played)),
+            "mask": [True] * len(played),
+        }
+        assert item.keys() == whole.keys()
+        for name, values in whole.items():
+            window = np.array(values[max(0, t - length + 1) : t + 1])
+            assert len(item[name]) == length
+            np.testing.assert_array_equal(item[name][: len(window)], window, name)
+            assert not item[name][len(window) :].any()
 
 
-def test_a_lost_life_stops_returns_but_not_stacks():
-    ring, no = replay.Replay(50, 1, 3, 0.0, CPU), np.array([False])
-    frames = np.arange(1, 10, dtype=np.uint8).repeat(84 * 84).reshape(-1, 1, 84, 84)
-    ring.begin(frames[0])
-    for step, frame in enumerate(frames[1:], 1):
-        ring.add(np.array([0]), np.array([1]), frame, no, no, np.array([step == 3]))
-    assert set(ring.rows.draw(500).tolist()) == {0, 1, 2, 4, 5}
-    batch = Sampler([ring.memory], 3, 0.5).batch(torch.tensor([1, 4]))
-    assert (batch.rewards.tolist(), batch.discounts.tolist()) == ([1.5, 1.75], [0, 0.125])
-    assert batch.observations[1, :, 0, 0].tolist() == [2, 3, 4, 5]
+def test_overlapping_windows_encode_each_step_once(breakout):
+    batch = Sampler([Selection([breakout]).memory()], 1, GAMMA).batch(torch.tensor([1, 40, 42]))
+    windows, seen = batch.sequence(5), []
+
+    def encoder(stacks):
+        seen.append(len(stacks))
+        return stacks.flatten(1)[:, ::50] + 1.0
+
+    features = windows.encode(encoder)
+    assert seen == [2 + 7]
+    plain = encoder(windows.observations.flatten(0, 1)).unflatten(0, (3, 5))
+    assert_close(features, plain * windows.mask[..., None])
+    assert_close(windows.observations[1:, -1], batch.observations[1:])
 
 
-@pytest.mark.parametrize("size", [5, 33, 2000])
-def test_prioritised_draws_follow_the_priorities(size):
-    torch.manual_seed(0)
-    tree, rows = WeightedRows(size, 0.5, CPU), torch.tensor([0, 1, size // 2 + 1, size - 1])
-    tree.admit_only(rows)
-    tree.prioritise(rows[1:], torch.tensor([4.0, -9.0, 16.0]))
-    shares = tree.draw(100_000).bincount(minlength=size) / 100_000
-    np.testing.assert_allclose(shares[rows], [0.1, 0.2, 0.3, 0.4], atol=0.006)
-    assert shares[rows].sum() == pytest.approx(1)
-    np.testing.assert_allclose(
-        tree.importance(rows, torch.tensor(0.5)), np.arange(1.0, 5) ** -0.5, 1e-6
-    )
+def test_games_share_the_full_action_set(tmp_path):
+    rng = np.random.default_rng(0)
+    played = [random_episode(rng, PONG, length, True) for length in (20, 30)]
+    pong = written(tmp_path / "pong.h5", PONG, played[:1], 6)
+    data = Selection([pong, written(tmp_path / "breakout.h5", BREAKOUT, played[1:])])
+    assert (data.environments, data.num_actions) == ([BREAKOUT, PONG], 18)
+    assert data.legal_actions == [[0, 1, 3, 4], [0, 1, 3, 4, 11, 12]]
+    assert [(len(game), game.num_actions) for game in data.per_task()] == [(30, 4), (20, 6)]
+    assert data.behaviour_score is None
 
-    tree.admit(torch.tensor([2, size - 1]), torch.tensor([True, False]))  # the newcomer weighs 4
-    shares = tree.draw(100_000).bincount(minlength=size) / 100_000
-    assert (shares[2], shares[-1]) == pytest.approx((0.4, 0), abs=0.006)
-
-
-def test_mixed_rows_keep_their_share():
-    torch.manual_seed(0)
-    rows = MixedRows(UniformRows(torch.tensor([0])), UniformRows(torch.tensor([1])), 0.25)
-    assert rows.draw(50_000).float().mean() == pytest.approx(0.25, abs=0.01)
-
-
-def test_tiles_decode_alike_on_any_device_and_compress_real_play(breakout):
-    frames = np.concatenate([each.observations for each in breakout.episodes()])
-    table = TILING.table(49 * len(frames) + 1)
-    ids, tiles = torch.from_numpy(TILING.encode(frames, table)), torch.from_numpy(table.rows)
-    np.testing.assert_array_equal(TILING.decode(ids, tiles), frames)
-    np.testing.assert_array_equal(TILING.gather(ids, tiles), frames)
-    assert (ids.nbytes + tiles.nbytes) / len(frames) < 600
-
-
-def test_frames_that_do_not_compress_spill_to_the_memory_map(tmp_path, monkeypatch):
-    monkeypatch.setattr(frame_cache, "TABLE_TILES", 9000)
-    played = random_episode(np.random.default_rng(1), 400, terminal=False)
-    data = Selection([write_episodes(tmp_path / "noise.h5", [played])])
     batch = Sampler([data.memory()], 1, GAMMA).batch(data.rows().long())
-    for index, transition in enumerate(naive_transitions(played, 1)):
-        assert_matches(batch, index, transition)
+    assert batch.tasks.tolist() == [0] * 30 + [1] * 20
+    assert batch.legal.sum(1).tolist() == [4] * 30 + [6] * 20
+    own_actions = np.concatenate([played[1].actions, played[0].actions])
+    assert batch.actions.tolist() == np.array([0, 1, 3, 4])[own_actions].tolist()
+    np.testing.assert_array_equal(batch.observations[30:, -1], played[0].observations)
+    assert_close(data.transitions()[35]["legal"], batch.legal[35])
+    assert next(pong.batches()).legal is None
 
 
-def test_a_random_shift_moves_all_four_frames_together():
+@pytest.mark.parametrize("rows", [[0, 5], [30, 31], [31, 2, 1030, 7]])
+def test_rows_run_on_through_a_second_memory(mdp, breakout, rows):
+    first, second = Selection([mdp]).memory(), Selection([breakout]).memory()
+    rows = [min(row, len(first) + len(second) - 2) for row in rows]
+    batch = Sampler([first, second], 3, GAMMA).batch(torch.tensor(rows))
+    for index, row in enumerate(rows):
+        memory, own = (first, row) if row < len(first) else (second, row - len(first))
+        alone = Sampler([memory], 3, GAMMA).batch(torch.tensor([own]))
+        for name in ("observations", "next_observations", "actions", "rewards", "returns_to_go"):
+            assert_close(getattr(batch, name)[index], getattr(alone, name)[0])
+
+
+def test_a_batch_moves_and_pickles_without_its_dataset(breakout):
+    batch = next(breakout.batches(4, n_step=3))
+    pickled = pickle.dumps(batch)
+    assert len(pickled) < 2 * batch.observations.nbytes + 10_000
+    restored, moved = pickle.loads(pickled), batch.to("meta")
+    for name in ("observations", "next_observations", "discounts", "next_actions", "returns_to_go"):
+        assert_close(getattr(restored, name), getattr(batch, name))
+        assert_close(getattr(restored.split(3)[1], name), getattr(batch, name)[3:])
+        assert getattr(moved, name).is_meta
+    with pytest.raises(UserError, match="sequences"):
+        restored.sequence(3)
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_loader_workers_give_the_same_items(breakout, start):
+    if start not in torch.multiprocessing.get_all_start_methods():
+        pytest.skip(f"this system cannot {start}")
+    data = breakout.subset(0.5)
+    both = torch.utils.data.StackDataset(
+        torch.utils.data.Subset(data.transitions(), range(24)),
+        torch.utils.data.Subset(data.sequences(3), range(24)),
+    )
+    assert len(pickle.dumps(both)) < 30_000 < data.memory().frame_bytes
+
+    def loaded(**workers):
+        order = torch.Generator().manual_seed(0)
+        return list(DataLoader(both, 8, shuffle=True, generator=order, **workers))
+
+    assert_close(loaded(num_workers=1, multiprocessing_context=start), loaded())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda data: data.sequences(0),
+        lambda data: data.sequences(2.5),
+        lambda data: data.transitions(n_step=0),
+        lambda data: data.transitions(gamma=2),
+        lambda data: data.batches(0),
+    ],
+)
+def test_impossible_sizes_are_refused(mdp, make):
+    with pytest.raises(UserError, match="must be"):
+        make(mdp)
+
+
+@pytest.mark.parametrize(
+    ("shape", "stack", "axes"),
+    [((84, 84), 4, (2, 3)), ((7, 5, 3), 1, (1, 2)), ((3, 9, 6), 1, (2, 3)), ((6, 8), 1, (1, 2))],
+)
+def test_a_shift_is_a_crop_of_the_image_padded_with_its_edges(shape, stack, axes):
     torch.manual_seed(0)
-    stacks = torch.zeros(500, 4, 84, 84, dtype=torch.uint8)
-    stacks[:, :, 40, 50] = 1
-    places = shift_images(stacks, torch.randint(-1, 2, (500, 2)), (-2, -1)).flatten(2).argmax(2)
-    assert (places == places[:, :1]).all()
-    assert set(places[:, 0].tolist()) == {84 * y + x for y in (39, 40, 41) for x in (49, 50, 51)}
+    kind, most = Observations(frame_shape=shape, dtype="uint8", stack=stack), 8
+    images = torch.randint(256, (60, *kind.shape), dtype=torch.uint8)
+    offsets = torch.randint(-most, most + 1, (60, 2))
+    padded = np.pad(images, [(most * (axis in axes),) * 2 for axis in range(images.ndim)], "edge")
+    for shift in (shift_images, gather_shifted):
+        shifted = shift(images, offsets, image_axes(kind))
+        for found, image, offset in zip(shifted, padded, offsets.tolist(), strict=True):
+            for axis, by in zip(axes, offset, strict=True):
+                image = image.take(np.arange(images.shape[axis]) + most + by, axis - 1)
+            np.testing.assert_array_equal(found, image)
+    with pytest.raises(UserError, match="shift_pixels needs images"):
+        image_axes(Observations(frame_shape=(4,), dtype="float32"))
+
+
+def test_a_block_and_its_batches_see_the_same_shifts(breakout):
+    data, state = Selection([breakout]), torch.get_rng_state()
+    sampler = Sampler([data.memory()], 1, GAMMA, 2, torch.Generator().manual_seed(0))
+    block = sampler.batch(data.rows()[:64].long())
+    assert set(block.shifts.unique().tolist()) == {-2, -1, 0, 1, 2}
+    for name, rows in (("observations", block.rows), ("next_observations", block.next_rows)):
+        pieces = torch.cat([getattr(batch, name) for batch in block.split(8)])
+        assert_close(pieces, getattr(block, name))
+        assert not pieces.equal(sampler.stacks(rows))
+    assert_close(block.sequence(3).observations[2:, -1], block.observations[2:])
+    assert torch.get_rng_state().equal(state)
