@@ -32,10 +32,7 @@ class Stretch(NamedTuple):
 
 def stretches(log: Log, to_stacks: ToStacks, maybe_unwritten: np.ndarray) -> Iterator[Stretch]:
     """One pass over the observations. Rows that are `maybe_unwritten` are dropped if blank."""
-    rows = len(log.actions)
-    marks = log.ends if log.cuts is None else log.ends | log.cuts
-    stops = np.union1d(np.flatnonzero(marks) + 1, [rows]).tolist()
-    extra = _extra_observations(log, len(stops))
+    rows, stops, extra = len(log.actions), _stops(log), _extra_observations(log)
     for number, (start, stop) in enumerate(pairwise([0, *stops])):
         shift = number if extra == len(stops) else 0
         has_final = extra == len(stops) or (extra == 1 and stop == rows)
@@ -87,19 +84,25 @@ def idle_where_unwritten(log: Log, images: bool) -> np.ndarray:
     return idle
 
 
-def _extra_observations(log: Log, episodes: int) -> int:
-    rows = len(log.actions)
+def check_lengths(log: Log) -> None:
     observed = {array.shape[0] for array in arrays_in(log.observations)}
-    lengths = {"observations": observed, "actions": {rows}, "rewards": {len(log.rewards)}}
-    lengths["endings"] = {len(log.ends)}
+    steps = {"actions": len(log.actions), "rewards": len(log.rewards), "endings": len(log.ends)}
     if log.next_observations is not None:
-        lengths["next_observations"] = {each.shape[0] for each in arrays_in(log.next_observations)}
-    extra = max(observed) - rows
-    others = [each for name, each in lengths.items() if name != "observations"]
-    if len(observed) > 1 or extra not in (0, 1, episodes) or any(each != {rows} for each in others):
-        listing = ", ".join(f"{name} {min(each):,}" for name, each in lengths.items())
+        steps["next_observations"] = min(each.shape[0] for each in arrays_in(log.next_observations))
+    extras = (0, 1, len(_stops(log)))
+    if len(observed) > 1 or len(set(steps.values())) > 1 or _extra_observations(log) not in extras:
+        lengths = {"observations": min(observed)} | steps
+        listing = ", ".join(f"{name} {length:,}" for name, length in lengths.items())
         raise UserError(f"its arrays have unequal lengths: {listing}")
-    return int(extra)
+
+
+def _stops(log: Log) -> list[int]:
+    marks = log.ends if log.cuts is None else log.ends | log.cuts
+    return [*(np.flatnonzero(marks[:-1]) + 1).tolist(), len(marks)]
+
+
+def _extra_observations(log: Log) -> int:
+    return int(arrays_in(log.observations)[0].shape[0]) - len(log.actions)
 
 
 def _follow(stacks: np.ndarray, nexts: np.ndarray | None, later: np.ndarray) -> np.ndarray:

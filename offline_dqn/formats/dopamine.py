@@ -83,7 +83,7 @@ class _Ring:
                 notes.add(f"checkpoint {number} is dropped, as its {lacking[0]} file is missing")
             else:
                 self._whole[number] = files
-        absent = max(checkpoints) - min(checkpoints) + 1 - len(checkpoints)
+        absent = max(checkpoints) + 1 - len(checkpoints) if len(checkpoints) > 1 else 0
         notes.count("checkpoints that are missing from its series", absent)
         self._read_to = 0
         self._earlier: np.ndarray | None = None

@@ -27,7 +27,8 @@ def apply_env_spec(source: Source, text: str) -> None:
     limits = [spec.get("max_episode_steps"), wrappers.get("TimeLimit", {}).get("max_episode_steps")]
     source.max_episode_steps = min(filter(None, limits), default=None)
     source.rewards_clipped = any("reward" in name.lower() for name in wrappers)
-    if game := game_named_in(str(options.get("game") or spec["id"])):
+    is_ale = "game" in options or "AtariPreprocessing" in wrappers  # Blackjack-v1 is not
+    if is_ale and (game := game_named_in(str(options.get("game") or spec["id"]))):
         if game_named_in(source.env) is None and options.get("obs_type") != "ram":
             source.env = game
         _apply_atari(source, spec, options, wrappers)

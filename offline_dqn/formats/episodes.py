@@ -8,7 +8,7 @@ import numpy as np
 from offline_dqn.envs.cartridge import FULL_ACTION_COUNT
 from offline_dqn.envs.protocol import Protocol
 from offline_dqn.errors import UserError
-from offline_dqn.formats.continuity import Stretch, idle_where_unwritten, stretches
+from offline_dqn.formats.continuity import Stretch, check_lengths, idle_where_unwritten, stretches
 from offline_dqn.formats.frames import arrays_in
 from offline_dqn.formats.hints import ImportHints
 from offline_dqn.formats.interpretation import Interpretation
@@ -28,6 +28,7 @@ class EpisodeReader:
 
     def __iter__(self) -> Iterator[Episode]:
         for log in self._source.logs:
+            check_lengths(log)
             self._check_shapes(log)
             self._notes.count("episodes with no steps, dropped", not len(log.actions))
             for episode in self._episodes_of(log) if len(log.actions) else ():
@@ -43,9 +44,10 @@ class EpisodeReader:
 
     def _episodes_of(self, log: Log) -> Iterator[Episode]:
         doubtful = np.zeros(len(log.actions), bool)
-        if self._source.own_header is None and len(log.rewards) == len(log.ends) == len(doubtful):
+        if self._source.own_header is None:
             doubtful = idle_where_unwritten(log, self._environment.observations.is_image)
-        began, kept = True, 0
+        began, kept, opening = True, 0, None
+        after_ends_are_resets = _pays_nothing_only_after_ends(log)
         for held, following in _grouped(stretches(log, self._meaning.to_stacks, doubtful)):
             midway = log.midway is not None and log.midway[held[0].start]
             began = (began or held[0].padded) and not midway
@@ -53,6 +55,14 @@ class EpisodeReader:
             self._check_values(episode, held[0].start)
             self._begun_unseen += not began
             kept += len(episode)
+            if opening is None:
+                opening = episode.observations[0]
+            elif log.ends[held[0].start - 1] and _begins_with_reset(
+                episode, opening, after_ends_are_resets
+            ):
+                self._notes.count("rows in which a vector environment only reset, dropped")
+                steps = ("observations", "actions", "rewards")
+                episode = replace(episode, **{name: getattr(episode, name)[1:] for name in steps})
             # A source that marks its own cuts also marks what begins midway.
             began = ended or (log.cuts is not None and log.cuts[held[-1].stop - 1])
             yield episode
@@ -152,6 +162,20 @@ class EpisodeReader:
                 "follow from the row before; save each episode's steps in turn, not shuffled and "
                 "not mixed with those of parallel environments"
             )
+
+
+def _pays_nothing_only_after_ends(log: Log) -> bool:
+    unpaid = log.rewards == 0
+    after_ends = unpaid[1:][log.ends[:-1]]
+    return bool(after_ends.all() and not unpaid[0] and unpaid.sum() < 3 * len(after_ends))
+
+
+def _begins_with_reset(episode: Episode, opening: np.ndarray, all_do: bool) -> bool:
+    """Gymnasium's vector environments spend the step after an ending on a reset, with no reward."""
+    if len(episode) < 2 or episode.rewards[0]:
+        return False
+    first, second = (np.array_equal(frame, opening) for frame in episode.observations[:2])
+    return all_do or (second and not first)
 
 
 def _grouped(parts: Iterator[Stretch]) -> Iterator[tuple[list[Stretch], Stretch | None]]:

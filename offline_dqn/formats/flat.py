@@ -14,7 +14,7 @@ from offline_dqn.envs.games import game_named_in
 from offline_dqn.envs.protocol import protocol_of
 from offline_dqn.errors import UserError
 from offline_dqn.formats import columns, endings
-from offline_dqn.formats.frames import arrays_in
+from offline_dqn.formats.continuity import check_lengths
 from offline_dqn.formats.lazy_arrays import NpyRows
 from offline_dqn.formats.source import Log, Notes, Source, check_size
 from offline_dqn.formats.spellings import role_of
@@ -69,7 +69,7 @@ def read_arrays(format: str, arrays: Mapping[str, Any]) -> Source:
     observations, next_observations = (_observations(found[role], unused) for role in _OBSERVED)
     [(_, logged_actions), *_] = found["actions"].items()
     rows = logged_actions.shape[0] if logged_actions.shape else 0
-    _check_lengths(found, observations, rows)
+    check_size(rows)
     unwritten = _unwritten(observations, rows)
     values = _values(found, rows, unused)
     rewards = values.get("raw_rewards", values.get("rewards"))
@@ -89,6 +89,7 @@ def read_arrays(format: str, arrays: Mapping[str, Any]) -> Source:
     notes.ignored("arrays", unused.keys() - {"version", "discrete_action"})
     log = Log(observations, values["actions"], rewards, *ending[:2], next_observations)
     log.cuts, log.midway, log.unwritten = ending.cuts, ending.midway, unwritten
+    check_lengths(log)
     is_rlds = {"isfirst", "islast", "isterminal"} <= {name.replace("_", "") for name in arrays}
     if is_rlds and not rewards[log.ends].any():
         notes.add("as in RLDS, each episode's last row is read as its final observation")
@@ -150,19 +151,6 @@ def _observations(candidates: dict[str, Any], unused: dict[str, Any]) -> Any:
     return entries
 
 
-def _check_lengths(found: dict[str, dict[str, Any]], observations: Any, rows: int) -> None:
-    """Before anything is read. Observations may be more, which the episodes decide."""
-    steps = {name: array for role in _STEP_ROLES[:3] for name, array in found[role].items()}
-    steps |= {name: a for role in ("terminals", "timeouts") for name, a in found[role].items()}
-    lengths = {name: array.shape[0] if array.shape else 1 for name, array in steps.items()}
-    observed = [array.shape[0] if array.shape else 0 for array in arrays_in(observations)]
-    check_size(max(*lengths.values(), *observed))
-    if set(lengths.values()) != {rows} or min(observed, default=0) < rows:
-        lengths = {"observations": min(observed, default=0)} | lengths
-        listing = ", ".join(f"{name} {length:,}" for name, length in lengths.items())
-        raise UserError(f"its arrays have unequal lengths: {listing}")
-
-
 def _values(
     found: dict[str, dict[str, Any]], rows: int, unused: dict[str, Any]
 ) -> dict[str, np.ndarray]:
@@ -193,18 +181,16 @@ def _read(
         return role, columns.action_column(name, array)
     if role in ("rewards", "raw_rewards"):
         return role, columns.column(name, array)
-    if role in ("terminals", "timeouts"):
-        return role, columns.flags(name, array)
     if role == "cursor":
         is_number = array.shape in ((), (1,)) and array.dtype.kind in "iu"
         return (role, np.array([_only_value(array)])) if is_number else None
-    if not columns.is_column(array):
+    if role not in ("terminals", "timeouts") and not columns.is_column(array):
         return None
     numbers = columns.column(name, array)
     if len(numbers) != rows:
-        if role == "dones" and len(numbers) > 2 and columns.is_binary(numbers):
+        if role in endings.FLAGS and (role != "dones" or columns.is_binary(numbers)):
             raise UserError(
-                f"its arrays have unequal lengths: {name} {len(numbers):,}, not {rows:,}"
+                f"its arrays have unequal lengths: actions {rows:,}, {name} {len(numbers):,}"
             )
         role = {"dones": "episode_stops"}.get(role, role)
         return (role, numbers) if role in (*endings.LISTS, "episode_returns") else None

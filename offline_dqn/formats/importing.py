@@ -15,7 +15,7 @@ from offline_dqn.envs.protocol import AnyEnvironment, Protocol
 from offline_dqn.errors import UserError, blaming
 from offline_dqn.formats.episodes import EpisodeReader
 from offline_dqn.formats.hints import ImportHints
-from offline_dqn.formats.interpretation import Interpretation, interpret
+from offline_dqn.formats.interpretation import CHANGED_ROMS, Interpretation, interpret
 from offline_dqn.formats.source import Source
 from offline_dqn.progress import progress_bar
 from offline_dqn.storage.episode import Episode, Header
@@ -76,7 +76,7 @@ def _header(source: Source, meaning: Interpretation, origin: Path, hints: Import
     provenance = {key: value for key, value in header.provenance.items() if key != "cannot_score"}
     if meaning.cannot_score:
         provenance["cannot_score"] = meaning.cannot_score
-    if source.older_roms and hints.protocol is not None and (own is None or own.cannot_score):
+    elif source.older_roms and meaning.environment.name in CHANGED_ROMS:
         provenance["scored_on_newer_rom"] = True
     update = {"protocol": meaning.environment, "provenance": provenance}
     update["num_actions"] = meaning.num_actions or header.num_actions
@@ -149,7 +149,8 @@ class _Rewards:
     def _cause(self, source: Source, environment: AnyEnvironment) -> str | None:
         if source.rewards_clipped:
             return "its rewards were clipped or transformed"
-        game = game_named_in(environment.name)
+        is_atari = isinstance(environment, Protocol) or environment.options.get("obs_type") == "ram"
+        game = game_named_in(environment.name) if is_atari else None
         if game is None:
             return None
         if not self._whole_numbers:
