@@ -1,7 +1,7 @@
 """Logged episodes as a `Memory`. The runs of a process share one on each device."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -19,23 +19,21 @@ CARD_SHARE = 0.8
 
 _in_use: WeakValueDictionary[tuple[Any, ...], Memory] = WeakValueDictionary()
 
-
-class Part(NamedTuple):
-    dataset: DatasetFile
-    episodes: np.ndarray
-    task: int
+TaskPart = tuple[DatasetFile, np.ndarray, int]
+"""A dataset, the indices of some of its episodes, and its task."""
 
 
 def fixed_memory(
-    parts: Sequence[Part], legal_actions: list[list[int]], key: str, device: str | torch.device
+    parts: Sequence[TaskPart], legal_actions: list[list[int]], key: str, device: str | torch.device
 ) -> Memory:
     """The episodes in order, a row for each step and one for the final frame. `key` names them."""
-    folder = cached_frames([part.dataset for part in parts])
+    datasets = [dataset for dataset, _, _ in parts]
+    folder = cached_frames(datasets)
     device = torch.empty(0, device=device).device  # "cuda" is one particular card
     # The time tells a rebuilt cache from the damaged one that an older memory maps.
     name = (key, device, folder, (folder / "checksums").stat().st_mtime_ns)
     if (memory := _in_use.get(name)) is None:
-        environment = parts[0].dataset.header.protocol
+        environment = datasets[0].header.protocol
         tiling = Tiling(environment.observations)
         tiles, tile_ids = map_frames(folder, tiling)
         if len(tile_ids) >= 2**31:
@@ -61,7 +59,7 @@ def _placed(memory: Memory, device: torch.device) -> Memory:
     return memory.to(device, frames_too=False)
 
 
-def _columns(parts: Sequence[Part], legal_actions: list[list[int]]) -> dict[str, Any]:
+def _columns(parts: Sequence[TaskPart], legal_actions: list[list[int]]) -> dict[str, Any]:
     pieces, first_frame, several = [], 0, len(legal_actions) > 1
     for dataset, episodes, task in parts:
         piece = _episode_rows(dataset, episodes)

@@ -23,38 +23,28 @@ if TYPE_CHECKING:
     from offline_dqn.data.sampler import Batch
     from offline_dqn.data.torch_datasets import SequenceDataset, TransitionDataset
 
+Part = tuple[DatasetFile, np.ndarray]
+"""A dataset, and the indices of its episodes that are in."""
+
 
 class Selection:
     """Datasets are kept in order of game and content, so the order given has no effect."""
 
     def __init__(
         self,
-        datasets: Sequence[DatasetFile],
+        datasets: Sequence["DatasetFile | Selection"],
         chosen: Sequence[np.ndarray | Sequence[int]] | None = None,
     ) -> None:
         """`chosen` has the indices of each dataset's episodes that are in; by default, all."""
-        if chosen is None:
-            chosen = [np.arange(len(dataset.starts)) for dataset in datasets]
-        parts = [
-            (d, np.unique(each)) for d, each in zip(datasets, chosen, strict=True) if len(each)
-        ]
+        parts = [part for source in datasets for part in _parts_of(source)]
+        if chosen is not None:
+            pairs = zip(parts, chosen, strict=True)
+            parts = [(d, _indices(d, each)) for (d, _), each in pairs if len(each)]
+        elif any(isinstance(source, Selection) for source in datasets):
+            parts = _united(parts)
         if not parts:
             raise UserError("no episode is left to learn from")
-        for dataset, episodes in parts:
-            if (
-                episodes.dtype.kind not in "iu"
-                or episodes[0] < 0
-                or episodes[-1] >= len(dataset.starts)
-            ):
-                raise UserError(f"{dataset.name} has episodes 0 to {len(dataset.starts) - 1}")
-        self._parts = sorted(
-            ((dataset, episodes.astype("<i8")) for dataset, episodes in parts),
-            key=lambda part: (
-                part[0].header.protocol.name,
-                part[0].content_hash,
-                part[1].tobytes(),
-            ),
-        )
+        self._parts = sorted(parts, key=lambda p: (p[0].header.protocol.name, p[0].content_hash))
         self.datasets = [dataset for dataset, _ in self._parts]
         check_mixable(self.datasets)
 
@@ -65,7 +55,7 @@ class Selection:
     def __repr__(self) -> str:
         return f"{len(self):,} transitions in {len(self.returns):,} episodes of {self.name}"
 
-    def parts(self) -> list[tuple[DatasetFile, np.ndarray]]:
+    def parts(self) -> list[Part]:
         return list(self._parts)
 
     @property
@@ -207,10 +197,10 @@ class Selection:
 
     def memory(self, device: "str | torch.device" = "cpu") -> "Memory":
         """These episodes and no others, in the order of `parts()`."""
-        from offline_dqn.data.fixed_memory import Part, fixed_memory
+        from offline_dqn.data.fixed_memory import fixed_memory
 
         tasks = self.environments
-        parts = [Part(d, each, tasks.index(d.header.protocol)) for d, each in self._parts]
+        parts = [(d, each, tasks.index(d.header.protocol)) for d, each in self._parts]
         return fixed_memory(parts, self.legal_actions, self.content_hash, device)
 
     def rows(self, first_only: bool = False) -> "torch.Tensor":
@@ -241,6 +231,30 @@ class Selection:
         mean = sums / len(self)
         deviation = np.sqrt(np.maximum(squares / len(self) - mean**2, 0))
         return (origin + mean).astype(np.float32), deviation.astype(np.float32)
+
+
+def _parts_of(source: DatasetFile | Selection) -> list[Part]:
+    if isinstance(source, Selection):
+        return source.parts()
+    if not isinstance(source, DatasetFile):
+        raise UserError(f"a Selection is made of datasets; open {source!r} with load_dataset")
+    return [(source, np.arange(len(source.starts)))]
+
+
+def _indices(dataset: DatasetFile, chosen: np.ndarray | Sequence[int]) -> np.ndarray:
+    episodes, count = np.unique(chosen), len(dataset.starts)
+    if episodes.dtype.kind not in "iu" or episodes[0] < 0 or episodes[-1] >= count:
+        raise UserError(f"{dataset.name} has episodes 0 to {count - 1}")
+    return episodes.astype(np.int64)
+
+
+def _united(parts: list[Part]) -> list[Part]:
+    """Selections of one dataset become the episodes that are in any of them."""
+    united: dict[str, Part] = {}
+    for dataset, episodes in parts:
+        _, others = united.get(dataset.content_hash, (dataset, episodes))
+        united[dataset.content_hash] = dataset, np.union1d(others, episodes)
+    return list(united.values())
 
 
 def _part_hash(dataset: DatasetFile, episodes: np.ndarray) -> str:

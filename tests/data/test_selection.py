@@ -58,6 +58,7 @@ def test_filters_and_splits_compose(hundred):
     training, validation = good.split(0.25, seed=1)
     assert (len(training), len(validation)) == (6, 2)
     assert sorted(indices(training) + indices(validation)) == indices(good)
+    assert Selection([validation, training, validation]).content_hash == good.content_hash
     drawn = next(validation.batches(64, n_step=2, gamma=1)).sequence(2).returns_to_go[:, 0]
     assert drawn.unique().tolist() == pytest.approx(validation.returns)
 
