@@ -133,10 +133,14 @@ def _read(folder: RunFolder) -> Record:
     metrics = _table(read_rows(folder.metrics), ["updates"])
     record.metrics = metrics[[name for name in metrics if not is_played(name)]]
 
-    episodes = folder.read_episodes()
+    # Format 1 scored every run, even where a later `train` has found that score to be wrong.
+    void = plan["format_version"] == 1 and record.result.get("cannot_score")
+    episodes = [] if void else folder.read_episodes()
     record.conditions = _conditions(asked, episodes, record.final_updates)
     episodes = [row for row in episodes if conditions_of(row) == record.conditions]
     record.episodes = _table(episodes, _EPISODE_COLUMNS)
+    scored = set(record.episodes.game)
+    record.tasks = [t._replace(cannot_score=None) if t.game in scored else t for t in record.tasks]
     record.estimates = _table(_last_asked(read_rows(folder.estimates)), ["updates"])
 
     if not folder.finished:

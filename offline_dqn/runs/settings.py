@@ -106,10 +106,7 @@ class EvaluateSettings(SavedPolicy, Machine, ImportHints):
         for key in ("epsilon", "target_return"):
             if getattr(self, key) is not None and not self.episodes:
                 raise ValueError(f"{key} is for playing; raise episodes, or leave {key} out")
-        for key in ("protocol", "rewards", "env", "fqe_updates"):
+        for key in ("rewards", "fqe_updates"):
             if getattr(self, key) is not None and not self.dataset:
-                raise ValueError(
-                    f"{key} is about a dataset, and a policy plays as it was trained; "
-                    f"add dataset, or leave {key} out"
-                )
+                raise ValueError(f"{key} is about a dataset; add dataset, or leave {key} out")
         return self

@@ -31,13 +31,13 @@ from offline_dqn.runs.policies import PolicyFile
 from offline_dqn.runs.settings import LOCAL_KEYS, Evaluation, TrainSettings
 from offline_dqn.schema import flattened
 from offline_dqn.storage.dataset_file import DatasetFile
+from offline_dqn.storage.episode import Header
 from offline_dqn.training.hardware import choose_device, choose_precision
 from offline_dqn.training.online import check_can_learn_online
 from offline_dqn.training.trackers import check_trackers
 
 _DATA_KINDS = {"online": "replay", "saved": "fixed policy", "random": "random"}
 _DATA_KINDS |= {"Dopamine": "replay", "RL Unplugged": "replay"}
-_CAVEATS = {"rewards_clipped": "its rewards are clipped", "lossy_frames": "its frames are lossy"}
 _first_names: dict[tuple[Path, str], Path] = {}
 """A sweep plans all its runs before any has a folder, and may meet one dataset under two names."""
 
@@ -254,7 +254,14 @@ def _task(whole: Selection, subset: Selection) -> dict[str, Any]:
         "data_kind": _DATA_KINDS.get(origin, "imported") if len(headers) == 1 else "mixture",
         "online_score": provenance.get("final_score"),
         "cannot_score": next((each.cannot_score for each in headers if each.cannot_score), None),
-        "caveats": [
-            words for flag, words in _CAVEATS.items() if any(getattr(h, flag) for h in headers)
-        ],
+        "caveats": sorted({words for header in headers for words in _caveats(header)}),
     }
+
+
+def _caveats(header: Header) -> Iterator[str]:
+    if header.rewards_clipped:
+        yield "its rewards are clipped"
+    if header.lossy_frames:
+        yield "its frames are lossy"
+    if header.provenance.get("scored_on_newer_rom"):
+        yield "it was played on an older ROM than it is scored on"

@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from statistics import fmean
 
 import torch
@@ -10,10 +11,14 @@ import torch
 from offline_dqn.agents.policy import Policy
 from offline_dqn.data.loading import load_dataset
 from offline_dqn.data.selection import Selection
+from offline_dqn.envs.environment import GymEnvironment
 from offline_dqn.envs.games import normalized_score
+from offline_dqn.envs.protocol import Protocol, protocol_of
+from offline_dqn.envs.registered import gym_environment
 from offline_dqn.envs.video import check_video_name, write_video
-from offline_dqn.errors import UserError
+from offline_dqn.errors import UserError, unknown
 from offline_dqn.files import refuse_overwrite, sole_writer
+from offline_dqn.formats.hints import ImportHints
 from offline_dqn.progress import progress_bar
 from offline_dqn.runs.folder import RunFolder, conditions_of
 from offline_dqn.runs.policies import PolicyFile, find_policy, games_of, kept_policy
@@ -37,9 +42,13 @@ def evaluate(settings: EvaluateSettings) -> None:
             else None
         )
         for file in files:
-            policy = file.load(device, settings.algorithm, settings.network)
+            saved = file.load(device, settings.algorithm, settings.network)
+            policy = _in_named_environment(saved, settings)
             if file.run and (len(files) > 1 or file.path != file.run.policy):
                 print(f"checkpoint: {file.updates}")
+            if policy.protocol != saved.protocol:
+                file = PolicyFile(file.path)
+                print(f"not stored: train with env={settings.env} for a score in reports")
             if settings.episodes:
                 _play(file, policy, settings)
             if data:
@@ -53,6 +62,34 @@ def _files(settings: EvaluateSettings) -> list[PolicyFile]:
     if run is None:
         raise UserError(f"{settings.policy} is no run, so has no checkpoints; leave checkpoint out")
     return [kept_policy(run, updates) for updates in run.kept_policies()]
+
+
+def _in_named_environment(policy: Policy, hints: ImportHints) -> Policy:
+    """A policy plays as it was trained. Naming that outright answers a doubt about its data."""
+    own = policy.protocol
+    if hints.env not in (None, own.name):
+        if not (isinstance(own, GymEnvironment) and policy.cannot_score):
+            raise UserError(f"that policy plays {own.name}, not {hints.env}; leave env out")
+        named, num_actions = gym_environment(str(hints.env))
+        if (named.observations, num_actions) != (own.observations, policy.num_actions):
+            raise UserError(
+                f"{hints.env} has {num_actions} actions and observations of shape "
+                f"{named.observations.shape}, but that policy has {policy.num_actions} and "
+                f"{own.observations.shape}"
+            )
+        policy = replace(policy, protocol=named, unscorable={})
+    implied = protocol_of(hints.game) if hints.game and isinstance(own, Protocol) else {}
+    for key, value in (implied | hints.rules).items():
+        if key not in type(own).model_fields:
+            raise unknown("protocol key", key, type(own).model_fields)
+        if getattr(policy.protocol, key) != value:
+            raise UserError(
+                f"that policy was trained, and plays, with {key}={getattr(policy.protocol, key)}, "
+                f"not {value}; leave {'protocol' if key in hints.rules else 'game'} out"
+            )
+    return (
+        replace(policy, unscorable={}) if hints.protocol and isinstance(own, Protocol) else policy
+    )
 
 
 def _seed(file: PolicyFile, settings: EvaluateSettings) -> int:

@@ -1,0 +1,115 @@
+import json
+import shutil
+import tarfile
+
+import pytest
+from support import STORED, quick_fit
+
+from offline_dqn.cli.config import compose
+from offline_dqn.data.selection import Selection
+from offline_dqn.runs.identity import effective_settings
+from offline_dqn.runs.reading import read_run, run_folders
+from offline_dqn.runs.settings import TrainSettings
+from offline_dqn.training.learner import Learner
+from offline_dqn.training.plan import plan_run
+
+RELEASED = {"updates": 2, "optimizer": {"lr": 1e-30}, "eval": {"episodes": 1, "points": 1}}
+
+
+def plan(dataset, data=None, kind=TrainSettings, **keys):
+    keys = {key.replace("__", "."): value for key, value in keys.items()}
+    return plan_run(kind.check(compose("train", {"dataset": str(dataset)} | keys)), data=data)
+
+
+def identity(dataset, **keys):
+    return plan(dataset.path, **keys).record["run_id"]
+
+
+@pytest.fixture
+def released(tmp_path):
+    with tarfile.open(STORED / "format1-run.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    [folder] = tmp_path.iterdir()
+    return folder
+
+
+def test_only_settings_with_an_effect_identify_a_run(cartpole):
+    idle = [
+        {"subset__pick": "last", "subset__seed": 3},
+        {"eval__episodes": 77, "eval__epsilon": 0.5, "eval__points": 2, "eval__fqe": True},
+        {"quantiles": 7, "bins": 9, "iqn_samples": 3, "prioritized__exponent": 0.1},
+        {"online__emulators": 2, "keep_checkpoints": False, "precision": "float32", "threads": 2},
+    ]
+    assert {identity(cartpole, **keys) for keys in idle} == {identity(cartpole)}
+    half = {"subset__fraction": 0.5}
+    first = half | {"subset__pick": "first"}
+    assert identity(cartpole, **first) == identity(cartpole, **first, subset__seed=1)
+    effective = [{}, half, first, half | {"subset__seed": 1}, {"noisy": True}, {"seed": 1}]
+    effective += [{"eval__holdout": 0.2}, {"eval__holdout": 0.2, "subset__seed": 1}]
+    effective += [{"online__steps": 9}, {"online__steps": 9, "online__emulators": 2}]
+    effective += [{"precision": "bfloat16"}, {"data": Selection([cartpole], [[0, 1]])}]
+    assert len({identity(cartpole, **keys) for keys in effective}) == len(effective)
+
+
+def test_a_new_setting_changes_no_identity_until_it_is_set(cartpole):
+    class Later(TrainSettings):
+        novelty: int = 0
+
+    assert identity(cartpole, kind=Later) == identity(cartpole)
+    settings = Later.check(compose("train", {"dataset": str(cartpole.path)}) | {"novelty": 1})
+    assert plan_run(settings).record["run_id"] != identity(cartpole)
+
+
+def test_two_copies_of_a_dataset_share_a_folder_before_it_exists(cartpole, tmp_path):
+    copy = shutil.copy(cartpole.path, tmp_path / "copy.h5")
+    folders = {plan(path, out=str(tmp_path)).folder.path for path in (cartpole.path, copy)}
+    assert len(folders) == 1
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"algo": name} for name in ("bc", "bcq", "iql", "rem", "qrdqn")]
+    + [{"head": "c51", "network": "nature", "target__tau": 0.1, "prioritized__enabled": True}],
+)
+def test_format_1_and_today_agree_on_what_has_an_effect(keys, released):
+    today = plan(STORED / "format1.h5", **keys).record
+    known = json.loads((released / "run.json").read_text())["settings"]
+    as_format_1 = {
+        "code": today["code"],
+        "settings": {key: today["settings"][key] for key in known},
+    }
+    assert effective_settings(as_format_1) == today["effective_settings"]
+
+
+def test_a_released_run_is_skipped_rescored_and_extended(released, monkeypatch, capsys):
+    data, out, before = STORED / "format1.h5", released.parent, read_run(released)
+    with monkeypatch.context() as patch:
+        patch.setattr(Learner, "__init__", None)
+        assert quick_fit(data, out, **RELEASED, subset={"pick": "last"}).result == before.result
+        assert f"skipping {released}" in capsys.readouterr().out
+        again = quick_fit(data, out, **RELEASED | {"eval": {"episodes": 2, "points": 1}})
+    assert (again.folder, again.result["episode_scores"][:1]) == (released, [0.0])
+    assert again.result["weights_sha256"] == before.result["weights_sha256"]
+    assert len(read_run(released).final_scores("breakout")) == 2
+
+    longer = quick_fit(data, out, **RELEASED | {"updates": 4}, start_from=released)
+    assert "optimiser and target network start afresh" in capsys.readouterr().out
+    # At this rate only a weight that is 0 can move, so these are the released ones.
+    ours, theirs = (run.policy.network.state_dict() for run in (longer, again))
+    assert all(ours[name].allclose(theirs[name], atol=1e-20) for name in ours)
+    assert read_run(longer.folder).settings["extended_from"] == "weights of 2"
+
+
+def test_a_released_run_and_its_repeat_have_one_identity(released):
+    today = plan(STORED / "format1.h5", updates=2, optimizer__lr=1e-30, out=str(released.parent))
+    assert (today.folder.path, today.pending) == (released, "evaluate")
+    assert today.record["run_id"] == read_run(released).identity != released.name[-12:]
+
+
+def test_linked_folders_are_read_once_and_a_dead_link_is_named(released, tmp_path_factory):
+    root = tmp_path_factory.mktemp("links")
+    for name, target in {"a": released, "b": released, "loop": root, "gone": root / "x"}.items():
+        (root / name).symlink_to(target)
+    records = [read_run(path) for path in run_folders(root)]
+    assert [record.status for record in records] == ["unreadable", "finished"]
+    assert "gone leads to nothing" in records[0].note
