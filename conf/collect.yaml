@@ -6,14 +6,15 @@ defaults:
   - algo: dqn
   - optional tuned: ${recipe}/online
 
-game: null  # pong, Pong, ALE/Pong-v5, ...; a saved policy brings its own
+game: null  # pong, or an id such as PongNoFrameskip-v4; a saved policy brings its own
 env: null  # in place of game: a registered Gymnasium id with discrete actions, as CartPole-v1
 steps: 1000000  # transitions to log
-out: null  # by default, data/GAME.h5
+out: null  # by default, data/NAME.h5
 overwrite: false
 
 policy: online  # online (learn while playing) | random | an agent file, run folder or catalogue name
 epsilon: 0.1  # share of random actions for a saved policy
+algorithm: null  # FILE.py:Class, for a saved policy that your own algorithm trained
 
 protocol:  # null: as the saved policy was trained, or else the default in brackets
   repeat_action_probability: null  # sticky actions [0.25]
@@ -23,7 +24,10 @@ protocol:  # null: as the saved policy was trained, or else the default in brack
   noop_max: null  # [0]
   fire_reset: null  # [false]
   max_episode_steps: null  # agent steps [27000]
+  mode: null  # [the game's own]
+  difficulty: null  # [the game's own]
 
+# With env, the values in tuned/gymnasium/online.yaml take the place of some below.
 emulators: 16
 replay_capacity: 1000000  # transitions
 warmup_steps: 5000  # agent steps before the first update

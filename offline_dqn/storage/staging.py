@@ -15,13 +15,12 @@ from typing import Any
 
 from zlib_ng import zlib_ng
 
-from offline_dqn.errors import UserError, blaming
+from offline_dqn.errors import DamagedError, blaming
 from offline_dqn.files import load_tensors, save_tensors
 from offline_dqn.storage.episode import Header
 from offline_dqn.storage.recorder import Recorder, Stretch
 from offline_dqn.storage.writer import Chunk, DatasetWriter, write_chunks
 
-PART_PROVENANCE = {"part_of": "an unfinished dataset"}
 _STATE, _JOURNAL = "state.pt", "chunks"
 _RECORD = struct.Struct("<32sII")  # a chunk's column, rows and bytes
 _BLOCK_MOVES, _BLOCK_BYTES = 256, 2**25
@@ -119,4 +118,4 @@ class Journal(ExitStack):
             left -= len(head) + len(packed)
             yield Chunk(column.rstrip(b"\0").decode(), rows, packed)
         if left or checksum != self._checksum:
-            raise UserError(f"{self._path} is damaged: its content does not match its checksum")
+            raise DamagedError(f"{self._path} is damaged: its content does not match its checksum")

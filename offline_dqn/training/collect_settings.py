@@ -1,12 +1,14 @@
 """The settings of `collect`."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from offline_dqn.envs.games import game_id
-from offline_dqn.errors import nearest
+from offline_dqn.envs.protocol import PRESETS, protocol_of
+from offline_dqn.errors import nearest, unknown
 from offline_dqn.runs.online_settings import Online
 from offline_dqn.settings import Learning, Names, Probability, UserPath
 from offline_dqn.storage.cards import PolicyPath, policy_path
@@ -22,10 +24,26 @@ class CollectSettings(Learning, Online):
     overwrite: bool
     policy: str
     epsilon: Probability
-    protocol: dict[str, Any]
+    algorithm: str | None
+    protocol: str | dict[str, Any]
     returns_stop_at_lost_life: bool
     start_from: PolicyPath | None
     dataset: Names | None
+
+    @property
+    def protocol_keys(self) -> dict[str, Any]:
+        """Those that were set, over those that the game's id stands for."""
+        chosen = PRESETS[self.protocol] if isinstance(self.protocol, str) else self.protocol
+        implied = protocol_of(self.game) if self.game else {}
+        return implied | {key: value for key, value in chosen.items() if value is not None}
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
+        """These values, by dotted key, wherever the user gave none."""
+        values = self.model_dump() | {"given": self.given}
+        for key in defaults.keys() - self.given:
+            section, _, name = key.rpartition(".")
+            (values[section] if section else values)[name] = defaults[key]
+        return self.check(values)
 
     @model_validator(mode="before")
     @classmethod
@@ -49,6 +67,8 @@ class CollectSettings(Learning, Online):
                 f"policy={self.policy} is no agent file, run folder or catalogue entry; "
                 f"did you mean {nearest(self.policy, known)!r}?"
             )
+        if isinstance(self.protocol, str) and self.protocol not in PRESETS:
+            raise unknown("protocol", self.protocol, PRESETS)
         if self.game and self.env:
             raise ValueError("game is for Atari and env for other environments; give only one")
         if self.policy != "online" and (self.start_from or self.dataset):

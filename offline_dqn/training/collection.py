@@ -1,7 +1,6 @@
 """A collection from start to finish: logging every step, and resuming after a stop."""
 
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib.metadata import version
@@ -10,10 +9,10 @@ from typing import Any
 import torch
 
 from offline_dqn.data.dataset import Dataset
-from offline_dqn.errors import UserError
+from offline_dqn.errors import DamagedError, UserError
 from offline_dqn.fast import accelerate
 from offline_dqn.files import agent_path, refuse_overwrite, sole_writer
-from offline_dqn.progress import every, progress_bar
+from offline_dqn.progress import every, progress_bar, say
 from offline_dqn.schema import flattened
 from offline_dqn.storage.episode import Header
 from offline_dqn.storage.staging import Journal, saved_state, staging_folder
@@ -34,7 +33,7 @@ def collect(settings: CollectSettings) -> Dataset:
     learns = settings.policy == "online"
     with sole_writer(settings.out):
         if _is_finished(start):
-            print(f"skipping {settings.out}: it is already collected", file=sys.stderr)
+            say(f"skipping {settings.out}: it is already collected")
         else:
             with hardware.configured(device, split_cores(start.settings)[0] if learns else 1):
                 _collect(start, device)
@@ -121,7 +120,7 @@ def _player(start: StartingPoint, device: torch.device) -> Iterator[OnlinePhase 
             return
         if settings.fast_paths:
             accelerate(policy.network)
-        actor = policy.decide
+        actor = policy.actor(settings.emulators)
     yield Player(
         start.header.protocol,
         actor,
@@ -174,7 +173,7 @@ def _state_to_resume(start: StartingPoint) -> dict[str, Any] | None:
 def _or_start_again(settings: CollectSettings) -> Iterator[None]:
     try:
         yield
-    except UserError as error:
+    except DamagedError as error:
         folder = staging_folder(settings.out)
         raise UserError(f"{error}; delete {folder} to start this collection again") from None
 
@@ -193,4 +192,4 @@ def _settle_agent(start: StartingPoint) -> None:
         start.policy.save(agent)
     elif agent.exists() and not _plays_own_agent(start):
         agent.unlink()
-        print(f"removed {agent}, the agent of the dataset that was overwritten", file=sys.stderr)
+        say(f"removed {agent}, the agent of the dataset that was overwritten")

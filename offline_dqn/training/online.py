@@ -13,6 +13,7 @@ import torch
 
 from offline_dqn.agents.algorithm import Algorithm
 from offline_dqn.agents.encoders import fit_inputs, is_screen
+from offline_dqn.agents.noise import resample_noise
 from offline_dqn.agents.policy import Policy
 from offline_dqn.data.online_replay import Replay
 from offline_dqn.data.row_choice import MixedRows, RowChoice, UniformRows, WeightedRows
@@ -29,6 +30,8 @@ from offline_dqn.training.playing import Player
 
 
 def check_can_learn_online(algorithm: Algorithm, logged: Selection | None) -> None:
+    if algorithm.offline_only:
+        raise UserError(f"this algorithm cannot learn online: {algorithm.offline_only}")
     if logged is None:
         return
     if len(logged.environments) > 1:
@@ -92,8 +95,9 @@ class OnlinePhase:
             self.learner.load_state_dict(carried | {"priorities": self._admitted.tensors()})
         self._first_update = self.learner.updates
 
-        self._seed, self._acting = settings.seed, deepcopy(policy.network)
-        actor = replace(policy, network=self._acting).decide
+        self._acting = deepcopy(policy.network)
+        self._noise = torch.Generator().manual_seed(settings.seed + 1)  # the learner has `seed`
+        actor = replace(policy, network=self._acting).actor(online.emulators)
         threads = split_cores(settings)[1]
         self._player = Player(
             policy.protocol,
@@ -101,7 +105,7 @@ class OnlinePhase:
             self.epsilon,
             online.emulators,
             online.steps,
-            self._seed,
+            settings.seed,
             threads,
         )
         self._unstored: Stretch | None = None
@@ -129,6 +133,7 @@ class OnlinePhase:
     def step(self) -> Stretch:
         """Play a stretch and return it. Nothing runs between calls."""
         self._acting.load_state_dict(self.learner.network.state_dict())
+        resample_noise(self._acting, self._noise)
         learning = self._learning_thread.submit(self._learn, self.steps)
         try:
             stretch = self._player.step()
@@ -146,6 +151,7 @@ class OnlinePhase:
             "first_update": self._first_update,
             "replay": self._replay.state_dict(),
             "admitted": self._admitted.tensors(),
+            "noise": self._noise.get_state(),
             "player": self._player.state_dict(),
         }
 
@@ -154,6 +160,7 @@ class OnlinePhase:
         self._first_update = state["first_update"]
         self._replay.load_state_dict(state["replay"])
         self._admitted.load(state["admitted"])
+        self._noise.set_state(state["noise"])
         self._player.load_state_dict(state["player"])
 
     def close(self) -> None:

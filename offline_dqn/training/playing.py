@@ -5,7 +5,6 @@ a new seed now and then, as an episode begins.
 """
 
 import hashlib
-import sys
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -13,11 +12,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from offline_dqn.agents.policy import Actor
 from offline_dqn.envs.emulator import Emulators, Step, collection_seeds
 from offline_dqn.envs.protocol import AnyEnvironment
-from offline_dqn.progress import progress_bar
+from offline_dqn.progress import progress_bar, say
 from offline_dqn.storage.recorder import Stretch
-from offline_dqn.training.acting import Decide, EpsilonGreedy
+from offline_dqn.training.acting import EpsilonGreedy
 
 MOVES_PER_SEED = 16_384
 """At least. Seeding takes as long as about 300 steps."""
@@ -31,7 +31,7 @@ class Player:
     def __init__(
         self,
         environment: AnyEnvironment,
-        actor: Decide | None,
+        actor: Actor | None,
         epsilon: Callable[[int], float],
         lanes: int,
         limit: int,
@@ -39,7 +39,7 @@ class Player:
         threads: int,
     ) -> None:
         self.steps = 0
-        self._limit, self._epsilon, self._seed = limit, epsilon, seed
+        self._actor, self._epsilon, self._limit, self._seed = actor, epsilon, limit, seed
         self._emulators = Emulators(environment, lanes, threads)
         self._newest_frames = environment.observations.newest_frames
         self._seeds, self._seedings = collection_seeds(seed, lanes), 0
@@ -76,6 +76,7 @@ class Player:
             "seeded_at": self._seeded_at.tolist(),
             "actions": torch.tensor(actions.reshape(-1, len(self._seeds))),
             "generators": [generator.bit_generator.state for generator in self._generators],
+            "actor": self._actor.state_dict() if self._actor else {},
             "scores": (self._scores.tolist(), self._scored.tolist(), list(self._recent_scores)),
             "observations_sha256": self._observations_sha256(),
         }
@@ -89,12 +90,13 @@ class Player:
         if state["observations_sha256"] and not self.finished:
             self._catch_up(state["actions"].numpy())
             if self._observations_sha256() != state["observations_sha256"]:
-                print(
+                say(
                     "the environment did not repeat its play, so the episodes that were under way "
-                    "end here, and play goes on from new seeds",
-                    file=sys.stderr,
+                    "end here, and play goes on from new seeds"
                 )
                 self._last, self._seeds = None, self._new_seeds()
+        if self._actor:
+            self._actor.load_state_dict(state["actor"])
         for generator, saved in zip(self._generators, state["generators"], strict=True):
             generator.bit_generator.state = saved
 
@@ -126,15 +128,15 @@ class Player:
         stacks, count = self._emulators.reset(self._seeds), len(self._seeds)
         self._last = Step(stacks, np.zeros(count), *np.zeros((3, count), bool))
         self._actions = []
-        self._chooser.begin(np.ones(count, bool))
+        self._chooser.note(np.zeros(count, int), self._last.rewards, begun=np.ones(count, bool))
         return self._last
 
     def _step(self, actions: np.ndarray, reseeded: np.ndarray) -> Step:
         assert self._last is not None
         self._emulators.send(actions)
         step = self._emulators.receive()
-        self._chooser.note(actions, step.rewards)
-        self._chooser.begin(self._last.game_over | self._last.time_limit | reseeded)
+        begun = self._last.game_over | self._last.time_limit | reseeded
+        self._chooser.note(actions, step.rewards, begun)
         if reseeded.any():
             step = step._replace(stacks=self._emulators.reseed(reseeded, self._seeds))
             for column in step[1:]:  # while catching up, the lane may have been anywhere
@@ -144,13 +146,11 @@ class Player:
         return step
 
     def _catch_up(self, actions: np.ndarray) -> None:
-        step, lanes = self._start(), len(self._seeds)
+        self._start()
         with progress_bar("catching up", actions.size, "steps", delay=2, leave=False) as bar:
             for count, move in enumerate(actions.astype(np.int64), 1):
-                if not self._chooser.stateless:
-                    self._chooser.choose(step.stacks, 0.0)
-                step = self._step(move, self._seeded_at == count)
-                bar.update(lanes)
+                self._step(move, self._seeded_at == count)
+                bar.update(len(move))
 
     def _new_seeds(self) -> np.ndarray:
         self._seedings += 1

@@ -1,5 +1,6 @@
 # @package _global_
 # The collector of the DQN Replay Dataset, from google-research/batch_rl, baselines/configs/dqn.gin.
+published_for: [dqn]
 steps: 50000000  # agent steps: 200 iterations of 250,000
 loss: huber
 optimizer: {name: rmsprop, lr: 2.5e-4, eps: 1.0e-5}  # centred, with decay 0.95
