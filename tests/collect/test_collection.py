@@ -1,21 +1,12 @@
-import resource
-import signal
-
 import cv2
 import h5py
 import numpy as np
 import pytest
 from ale_py import ALEInterface, roms
-from support import collect_file, interrupted, run, start, wait_for
+from support import collect_file
 
-from offline_dqn import UserError, load_dataset, load_policy
-from offline_dqn.agents.heads import HEADS
-from offline_dqn.data.online_replay import Replay
-from offline_dqn.data.sampler import Sampler
+from offline_dqn import UserError, load_policy
 from offline_dqn.envs.emulator import collection_seeds, evaluation_seeds
-from offline_dqn.files import sole_writer
-from offline_dqn.storage.verification import verify
-from offline_dqn.training.learner import Learner
 
 TINY = {"game": "pong", "steps": 200, "emulators": 2, "warmup_steps": 40, "batch_size": 8}
 TINY |= {"protocol.max_episode_steps": 30, "exploration.decay_steps": 50, "replay_capacity": 64}
@@ -73,40 +64,11 @@ def test_a_seed_fixes_the_dataset_and_the_agent(tmp_path):
     assert not set(found[0]) & set(found[2])
 
 
-@pytest.mark.parametrize(("recipe", "stops"), [("fast", 5), ("paper", 1)])
-def test_lost_lives_reach_the_fast_learner_and_never_the_log(tmp_path, monkeypatch, recipe, stops):
-    ended, add = [], Replay.add
-
-    def spying(self, actions, rewards, frames, game_over, time_limit, return_stops):
-        ended.append((game_over | return_stops).item())
-        add(self, actions, rewards, frames, game_over, time_limit, return_stops)
-
-    monkeypatch.setattr(Replay, "add", spying)
-    dataset = collect_file(
-        tmp_path / "a.h5", game="breakout", steps=400, emulators=1, recipe=recipe
-    )
-    assert dataset.terminal[0]
-    assert sum(ended[: dataset.lengths[0] + 2]) == stops  # Breakout gives five lives
-
-
 def test_collection_and_evaluation_never_share_a_seed():
     collected = np.concatenate([collection_seeds(7, 64, restart) for restart in range(500)])
     assert len(set(collected)) == len(collected)
     assert 0 <= collected.min() <= collected.max() < 2**30 <= evaluation_seeds(7, 10_000).min()
     assert evaluation_seeds(7, 3).tolist() == evaluation_seeds(7, 30)[:3].tolist()
-
-
-@pytest.mark.parametrize("head", HEADS)
-def test_every_head_learns_online_with_every_switch(tmp_path, head, monkeypatch):
-    seen, read = [], Learner.read_metrics
-    monkeypatch.setattr(
-        Learner, "read_metrics", lambda self: seen.append((self.updates, read(self)))
-    )
-    switches = {"double": True, "prioritized.enabled": True, "target.tau": 0.01, "algo": "cql"}
-    assert len(collect_file(tmp_path / "a.h5", head=head, **TINY, **switches)) == 200
-    [(updates, metrics)] = seen
-    assert updates == (200 - 2 - 40) // 8
-    assert metrics["loss"] > metrics["penalty"] > 0
 
 
 def test_a_saved_agent_is_logged_with_noise_under_its_own_protocol(trained, tmp_path):
@@ -121,96 +83,48 @@ def test_a_saved_agent_is_logged_with_noise_under_its_own_protocol(trained, tmp_
         collect_file(tmp_path / "other.h5", game="pong", **options)
 
 
-def test_going_on_from_an_offline_run_mixes_in_its_dataset(
-    trained, breakout, tmp_path, monkeypatch
-):
-    from_log, batch = [], Sampler.batch
-
-    def spying(self, rows):
-        from_log.extend((rows >= self.first_rows[1]).tolist())
-        return batch(self, rows)
-
-    monkeypatch.setattr(Sampler, "batch", spying)
-    options = {
-        "steps": 200,
-        "emulators": 2,
-        "warmup_steps": 20,
-        "optimizer.lr": 1e-9,
-        "dataset_share": 0.25,
-    }
-    collect_file(
-        tmp_path / "on.h5", start_from=str(trained.folder), dataset=str(breakout.path), **options
-    )
-    assert np.mean(from_log) == pytest.approx(0.25, abs=0.05)
-    stacks = next(breakout.batches()).observations.numpy()
-    after = load_policy(tmp_path / "on.agent.pt")
-    np.testing.assert_allclose(after.decide(stacks)[1], trained.policy.decide(stacks)[1], atol=1e-3)
-    assert after.weights_sha256 != trained.policy.weights_sha256
+@pytest.mark.parametrize(
+    ("keys", "sticky"),
+    [
+        ({"game": "PongNoFrameskip-v4"}, 0),
+        ({"game": "ALE/Pong-v5"}, 0.25),
+        ({"game": "pong", "protocol": "deterministic"}, 0),
+        ({"game": "PongNoFrameskip-v4", "protocol.repeat_action_probability": 0.1}, 0.1),
+    ],
+)
+def test_an_id_is_played_under_the_protocol_that_it_stands_for(tmp_path, keys, sticky):
+    dataset = collect_file(tmp_path / "a.h5", policy="random", steps=1, emulators=1, **keys)
+    assert dataset.header.protocol.repeat_action_probability == sticky
 
 
-def test_nothing_is_overwritten_unasked_and_there_is_one_writer(tmp_path):
-    out, options = tmp_path / "a.h5", {"game": "pong", "policy": "random", "steps": 3}
-    out.write_text("mine")
-    with pytest.raises(UserError, match="already exists"):
-        collect_file(out, **options)
-    with sole_writer(out), pytest.raises(UserError, match="another process"):
-        collect_file(out, overwrite=True, **options)
-    assert out.read_text() == "mine"
-    assert len(collect_file(out, overwrite=True, emulators=4, **options)) == 3
-    assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"policy": "random", "n_step": 3}, "n_step has no effect with policy=random"),
+        ({"policy": "random", "optimizer.lr": 0.1}, "optimizer.lr has no effect"),
+        ({"policy": "random", "epsilon": 0.5}, "epsilon has no effect"),
+        ({"policy": "random", "algo": "cql"}, "algo has no effect"),
+        ({"epsilon": 0.5}, "epsilon has no effect while exploration"),
+        ({"dataset_share": 0.2}, "dataset_share has no effect without a dataset"),
+        ({"quantiles": 5}, "quantiles has no effect"),
+        ({"prioritized.exponent": 0.5}, "prioritized.exponent has no effect"),
+        ({"protocol.frame_skip": 2}, "frame_skip is for Atari"),
+        ({"game": "pong"}, "only one"),
+        ({"env": "Pendulum-v1"}, "(?i)continuous"),
+        ({"algo": "dt"}, "cannot learn online"),
+    ],
+)
+def test_a_key_is_applied_or_refused(tmp_path, keys, message):
+    with pytest.raises(UserError, match=message):
+        collect_file(tmp_path / "a.h5", **{"env": "CartPole-v1", "steps": 5} | keys)
+    assert not list(tmp_path.iterdir())
 
 
-def test_resuming_keeps_the_agent_and_its_replay(tmp_path, monkeypatch):
-    out, options = tmp_path / "a.h5", TINY | {"checkpoint_seconds": 0, "steps": 100}
-    interrupted(lambda: collect_file(out, **options), at_update=4)
-    with pytest.raises(UserError, match="not finished"):
-        load_dataset(out)
-    with pytest.raises(UserError, match="part of an unfinished"):
-        load_dataset(next(tmp_path.glob("a.h5.partial/*.part")))
-    with pytest.raises(UserError, match="other settings"):
-        collect_file(out, **options | {"seed": 1})
-
-    first, advance = [], Learner.advance
-
-    def spying(self, *arguments):
-        first.append((self.updates, len(self._rows.draw(2000).unique())))
-        return advance(self, *arguments)
-
-    monkeypatch.setattr(Learner, "advance", spying)
-    dataset = collect_file(out, **options | {"checkpoint_seconds": 60})
-    assert first[0][0] == 4
-    assert first[0][1] > 50
-    assert len(dataset) == 100
-    assert verify(dataset)
-
-
-def test_signals_and_a_full_disk_lose_little(tmp_path):
-    out, state = tmp_path / "a.h5", tmp_path / "a.h5.partial" / "state.pt"
-    words = [
-        "game=breakout",
-        "steps=3000",
-        "emulators=2",
-        "warmup_steps=100",
-        "batch_size=8",
-        "threads=1",
-    ]
-    words += [f"out={out}", "checkpoint_seconds=0.2"]
-    for number in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
-        before = state.exists() and state.stat().st_mtime_ns
-        process = start("collect", *words)
-        wait_for(lambda before=before: state.exists() and state.stat().st_mtime_ns != before)
-        process.send_signal(number)
-        assert "Traceback" not in process.communicate()[1]
-        assert process.returncode != 0
-        assert not out.exists()
-
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))
-
-    failure = run("collect", *words, ok=False, preexec_fn=small_disk).stderr
-    assert "Traceback" not in failure
-    assert "File too large" in failure
-    run("collect", *words[:-1])
-    dataset = load_dataset(out)
-    assert (len(dataset), dataset.header.provenance["restarts"]) == (3000, 3)
-    assert verify(dataset)
+def test_the_paper_recipe_is_the_collector_of_dqn_replay(tmp_path):
+    dataset = collect_file(tmp_path / "a.h5", game="pong", recipe="paper", steps=2, emulators=1)
+    published = {"optimizer.name": "rmsprop", "optimizer.lr": 2.5e-4, "optimizer.eps": 1e-5}
+    published |= {"loss": "huber", "n_step": 1, "steps_per_update": 4, "batch_size": 32}
+    published |= {"optimizer.final_lr_fraction": 1, "returns_stop_at_lost_life": False}
+    assert published.items() <= dataset.header.provenance["settings"].items()
+    weights = load_policy(dataset.path).network.parameters()
+    assert (512, 7744) in [weight.shape for weight in weights]

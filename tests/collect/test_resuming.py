@@ -43,7 +43,7 @@ def outcome(dataset):
 @pytest.mark.parametrize(
     "options",
     [
-        CART | {"algo": "rainbow"},
+        CART | {"algo": "rainbow", "max_value": 100},
         CART | {"algo": "calql", "env": None, "game": "breakout", "steps": 900, "emulators": 2},
     ],
     ids=["cartpole", "breakout"],
