@@ -150,7 +150,7 @@ def test_your_own_encoder_learns_and_is_asked_for_again(tmp_path):
     (tmp_path / "tiny.py").write_text(ENCODER)
     network, agent = f"{tmp_path}/tiny.py:Tiny", str(tmp_path / "a.agent.pt")
     collect_file(tmp_path / "a.h5", network=network, **CART)
-    with pytest.raises(UserError, match="network=FILE.py:Tiny"):
+    with pytest.raises(UserError, match=r"network=FILE\.py:Tiny"):
         collect_file(tmp_path / "b.h5", policy=agent, steps=9)
     assert len(collect_file(tmp_path / "b.h5", policy=agent, network=network, steps=9)) == 9
     assert len(collect_file(tmp_path / "c.h5", start_from=agent, network=network, **SHORT)) == 300

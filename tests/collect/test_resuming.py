@@ -71,7 +71,7 @@ def test_an_environment_that_does_not_repeat_itself_goes_on_from_new_seeds(tmp_p
     options = CART | {"env": "Unseeded-v0"}
     stopped(tmp_path / "a.h5", **options)
     dataset = collect_file(tmp_path / "a.h5", **options)
-    assert "did not repeat its play" in capsys.readouterr().err
+    assert "did not repeat its play" in capsys.readouterr().out
     assert (len(dataset), len(set(dataset.emulator_seeds))) == (1200, 6)
     for episode in dataset.episodes():  # the cart moves by its speed, so no two plays were joined
         position, speed = episode.observations[:, :2].T
