@@ -6,12 +6,14 @@ from offline_dqn.training.collect_settings import CollectSettings
 
 
 def _collect(settings: CollectSettings) -> None:
-    from offline_dqn.training.collection import collect
+    from offline_dqn.training.collection import collect, is_finished
 
+    verb = "kept" if is_finished(settings) else "wrote"
     dataset = collect(settings)
     score = dataset.behaviour_score
-    print(f"wrote {dataset}")
-    print(f"behaviour score: {'no episode finished' if score is None else format(score, '.1f')}")
+    print(f"{verb} {dataset}")
+    unknown = "unknown, since too few episodes finished"
+    print(f"behaviour score: {unknown if score is None else format(score, '.1f')}")
     if settings.policy == "online":
         print(f"agent: {agent_path(dataset.path)}")
 

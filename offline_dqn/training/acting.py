@@ -61,7 +61,7 @@ class EpsilonGreedy:
 
 
 def _as_actor(actor: Any) -> Any:
-    is_decide = getattr(actor, "__name__", "") == "decide"
+    is_decide = getattr(actor, "__name__", "") == "decide" or hasattr(actor, "func")
     return (lambda stacks, *history: actor(stacks)) if is_decide else actor
 
 

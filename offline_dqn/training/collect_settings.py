@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from offline_dqn.envs.games import game_id
 from offline_dqn.envs.protocol import PRESETS, protocol_of
-from offline_dqn.errors import nearest, unknown
+from offline_dqn.errors import unknown
+from offline_dqn.files import agent_path
 from offline_dqn.runs.online_settings import Online
 from offline_dqn.settings import Learning, Names, Probability, UserPath
-from offline_dqn.storage.cards import PolicyPath, policy_path
 from offline_dqn.storage.limits import MAX_TRANSITIONS
+
+UNSAVED_POLICIES = ("online", "random")
 
 
 class CollectSettings(Learning, Online):
@@ -27,7 +30,7 @@ class CollectSettings(Learning, Online):
     algorithm: str | None
     protocol: str | dict[str, Any]
     returns_stop_at_lost_life: bool
-    start_from: PolicyPath | None
+    start_from: str | None
     dataset: Names | None
 
     @property
@@ -59,14 +62,25 @@ class CollectSettings(Learning, Online):
             )
         return values | {"out": "data/" + re.sub(r"[^\w.-]+", "_", str(name)) + ".h5"}
 
+    @field_validator("policy", "start_from")
+    @classmethod
+    def _absolute(cls, name: str | None) -> str | None:
+        """A sweep's worker may start in another folder."""
+        if name is None or name in UNSAVED_POLICIES:
+            return name
+        from offline_dqn.runs.policies import (
+            policy_path,
+        )  # imports torch, which --help does without
+
+        path = policy_path(name)
+        if not (path.exists() or agent_path(path).exists()):
+            close = get_close_matches(name, UNSAVED_POLICIES)
+            advice = f"; did you mean {close[0]!r}?" if close else ""
+            raise ValueError(f"it is no agent file, run folder or catalogue entry{advice}")
+        return str(path)
+
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
-        known = ("online", "random")
-        if self.policy not in known and not policy_path(self.policy).exists():
-            raise ValueError(
-                f"policy={self.policy} is no agent file, run folder or catalogue entry; "
-                f"did you mean {nearest(self.policy, known)!r}?"
-            )
         if isinstance(self.protocol, str) and self.protocol not in PRESETS:
             raise unknown("protocol", self.protocol, PRESETS)
         if self.game and self.env:

@@ -1,19 +1,18 @@
 """What `collect start_from` takes over: a policy, and how and on what it was trained."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-import yaml
 from torch import nn
 
 from offline_dqn.agents.algorithm import Algorithm
 from offline_dqn.agents.policy import Policy
 from offline_dqn.agents.registry import BUILT_IN
 from offline_dqn.data.selection import Selection
-from offline_dqn.errors import UserError, blaming
+from offline_dqn.errors import UserError
 from offline_dqn.formats.hints import ImportHints
-from offline_dqn.runs.folder import RunFolder
+from offline_dqn.runs.extension import given_episodes, training_data
+from offline_dqn.runs.policies import PolicyFile
 from offline_dqn.schema import flattened
 from offline_dqn.storage.dataset_file import DatasetFile
 from offline_dqn.training.collect_settings import CollectSettings
@@ -27,11 +26,8 @@ _INHERITED = {
 class Heritage:
     """Files supply plain values here, never code."""
 
-    def __init__(self, file: Path, policy: Policy) -> None:
-        self._policy, self._file = policy, file
-        folders = map(RunFolder, file.parents[:2])  # a checkpoint lies one deeper
-        holding = (each for each in folders if file in (each.policy, each.checkpoints / file.name))
-        self._run = next((folder for folder in holding if folder.config.is_file()), None)
+    def __init__(self, file: PolicyFile, policy: Policy) -> None:
+        self._policy, self._file, self._run = policy, file.path, file.run
         self._config = self._read_config()
 
     @property
@@ -55,11 +51,11 @@ class Heritage:
 
     def trained_part_of(self, whole: Selection) -> Selection:
         """The episodes that the run learned from, if this is its data."""
-        if self._run is None or self._run.record["dataset_hash"] != whole.source_hash:
+        if self._run is None:
             return whole
-        subset, holdout = self._config["subset"], self._config["eval"]["holdout"]
-        part = whole.subset(**subset)
-        return part.split(holdout, subset["seed"])[0] if holdout else part
+        hashes = whole.source_hash, given_episodes(self._run, whole).content_hash  # formats 1 and 2
+        is_its_data = self._run.record["dataset_hash"] in hashes
+        return training_data(self._run, whole) if is_its_data else whole
 
     def give_weights_to(self, network: nn.Module, algo: str) -> None:
         try:
@@ -89,9 +85,7 @@ class Heritage:
     def _read_config(self) -> dict[str, Any]:
         """A run's settings, or those of the collection that an agent file lies beside."""
         if self._run:
-            with blaming(self._run.config):
-                config = yaml.safe_load(self._run.config.read_text(encoding="utf-8"))
-                return config | {"returns_stop_at_lost_life": False}
+            return self._run.read_config() | {"returns_stop_at_lost_life": False}
         beside = self._file.with_name(self._file.name.removesuffix(".agent.pt") + ".h5")
         with suppress(UserError):  # an agent may travel alone
             provenance = DatasetFile(beside).header.provenance

@@ -10,7 +10,7 @@ import yaml
 
 from offline_dqn.agents.algorithm import Algorithm
 from offline_dqn.agents.effects import settings_as_used, unused_settings
-from offline_dqn.agents.policy import Policy, _policy_file, read_policy
+from offline_dqn.agents.policy import Policy
 from offline_dqn.agents.registry import build_algorithm, code_identity
 from offline_dqn.data.loading import load_dataset
 from offline_dqn.data.selection import Selection
@@ -20,10 +20,10 @@ from offline_dqn.envs.protocol import AnyEnvironment, Protocol
 from offline_dqn.envs.registered import gym_environment
 from offline_dqn.errors import UserError
 from offline_dqn.files import shipped
+from offline_dqn.runs.policies import PolicyFile, find_policy
 from offline_dqn.schema import flattened
-from offline_dqn.storage.cards import policy_path
 from offline_dqn.storage.episode import Header
-from offline_dqn.training.collect_settings import CollectSettings
+from offline_dqn.training.collect_settings import UNSAVED_POLICIES, CollectSettings
 from offline_dqn.training.online import check_can_learn_online
 from offline_dqn.training.online_heritage import Heritage
 from offline_dqn.training.randomness import Randomness
@@ -49,8 +49,9 @@ class StartingPoint:
 
 def starting_point(settings: CollectSettings) -> StartingPoint:
     """Every mistake in the settings shows here, before any work starts."""
-    source = settings.start_from or settings.policy
-    file = None if source in ("online", "random") else _policy_file(policy_path(source))
+    plays_saved = settings.policy not in UNSAVED_POLICIES
+    source = settings.policy if plays_saved else settings.start_from
+    file = find_policy(source) if source else None
     policy = saved = _saved_policy(file, settings) if file else None
     heritage = Heritage(file, saved) if file and saved and settings.start_from else None
     logged = _logged(settings, heritage)
@@ -75,12 +76,12 @@ def starting_point(settings: CollectSettings) -> StartingPoint:
             facts["code"] = code_identity(saved.algorithm, saved.architecture)
     played = {"protocol": environment, "num_actions": count_actions(environment)}
     header = Header.check(played | emulator_identity(environment) | {"provenance": facts})
-    return StartingPoint(settings, header, policy, file, logged)
+    return StartingPoint(settings, header, policy, file and file.path, logged)
 
 
-def _saved_policy(file: Path, settings: CollectSettings) -> Policy:
+def _saved_policy(file: PolicyFile, settings: CollectSettings) -> Policy:
     network = settings.network if "network" in settings.given else None
-    policy = read_policy(file, "cpu", settings.algorithm, network)
+    policy = file.load("cpu", settings.algorithm, network)
     if not policy.games:
         return policy
     names = ", ".join(game.name for game in policy.games)
