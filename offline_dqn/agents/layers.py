@@ -19,9 +19,6 @@ class OutputLinear(nn.Module):
         return nn.functional.linear(features, self.weight.t(), self.bias)
 
 
-OutOfReLU = OutputLinear
-
-
 class Standardise(nn.Module):
     """Centres and scales the last axis, by statistics that are saved with the weights."""
 

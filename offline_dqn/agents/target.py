@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from offline_dqn.agents.networks import Network
+from offline_dqn.agents.noise import noisy_layers
 from offline_dqn.data.sampler import Batch
 
 
@@ -13,6 +14,8 @@ class Target:
     def __init__(self, online: Network) -> None:
         self.network = copy.deepcopy(online).requires_grad_(False).eval()
         self._online = online
+        for layer in noisy_layers(self.network):  # as in Fortunato et al. (2018)
+            layer.train()
 
     def next_outputs(self, batch: Batch) -> Tensor:
         return self.network(batch.next_observations)

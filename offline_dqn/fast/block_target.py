@@ -6,6 +6,9 @@ from offline_dqn.agents.networks import Network
 from offline_dqn.agents.target import Target
 from offline_dqn.data.sampler import Batch
 
+BLOCK_SAMPLES = 256
+"""Samples drawn at once. On fixed data, blocks lie where they do however `advance` is called."""
+
 
 class BlockTarget(Target):
     def __init__(self, online: Network) -> None:

@@ -1,141 +1,194 @@
-"""Convolution on a CPU that does each distinct multiplication of a batch once.
+"""Layers on a CPU that do each distinct multiplication of a batch once.
 
 Most of an Atari screen is the same from sample to sample. A feature map is therefore held as its
-distinct feature vectors and a grid of ids into them. A layer multiplies each tap of its kernel by
-the distinct vectors that fall under it, adds up the products once for each distinct window, and
-passes on a new grid of ids. The weights are those of ordinary `nn.Conv2d` layers, and so are the
-outputs and gradients.
+distinct vectors and a grid of ids into them, and a layer works on each distinct patch of ids. Every
+layer with weights here includes the ReLU before it, and skips the inputs that the ReLU zeroes.
 """
 
-from typing import Any, NamedTuple
-
-import numba
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from offline_dqn.data.row_table import distinct_rows
-from offline_dqn.envs.protocol import FRAME_SIZE, STACK
+from offline_dqn.fast import products, vector_kernels
+from offline_dqn.fast.lanes import STEP, width_for
+from offline_dqn.fast.patches import distinct_patches
+from offline_dqn.fast.tape import Node, Tape, array
 
 CELL = 4
 """The first layer's stride. It sees the image as a grid of 4x4-pixel cells."""
-_GRID = FRAME_SIZE // CELL
+Padding = tuple[int, ...]
+"""Left, right, top and bottom."""
+_NONE = np.empty((0, 0), np.float32)
 
 
-class FeatureMap(NamedTuple):
-    vectors: Tensor
-    """(distinct, channels)"""
-    ids: np.ndarray
-    """(batch, side, side)"""
-
-    def dense(self) -> Tensor:
-        """(batch, side * side, channels)"""
-        vectors = _Total.apply(self.vectors, self.ids.reshape(-1, 1))
-        return vectors.view(len(self.ids), -1, vectors.shape[1])
+class FeatureMap(Node):
+    def __init__(self, vectors: np.ndarray, ids: np.ndarray, needs_gradient: bool = True) -> None:
+        super().__init__(vectors, needs_gradient)
+        self.ids = ids  # (batch, rows, columns)
 
 
 def cells(stacks: Tensor) -> FeatureMap:
     """uint8 stacks as a map whose vectors are cells (frame, y, x), with pixels scaled to [0, 1]."""
-    words, ids = distinct_rows(_cut_cells(stacks.contiguous().numpy().view(np.int32)))
-    pixels = torch.from_numpy(words.view(np.uint8))
-    return FeatureMap(pixels.float().div_(255), ids.reshape(-1, _GRID, _GRID))
+    lines = array(stacks.contiguous()).view(np.int32)
+    return _scaled(*distinct_patches(lines, (CELL, 1), (CELL, 1)))
 
 
-def convolve_cells(source: FeatureMap, conv: nn.Conv2d) -> FeatureMap:
+def pixels(stacks: Tensor) -> FeatureMap:
+    """Likewise, with a vector of four frames for each pixel."""
+    words = array(stacks.permute(0, 2, 3, 1).contiguous()).view(np.int32)[:, None, :, :, 0]
+    return _scaled(*distinct_patches(words, (1, 1), (1, 1)))
+
+
+def _scaled(words: np.ndarray, ids: np.ndarray) -> FeatureMap:
+    vectors = vector_kernels.scale_pixels(words.view(np.uint8).ravel())
+    return FeatureMap(vectors.reshape(len(words), -1), ids, needs_gradient=False)
+
+
+def convolve_cells(tape: Tape, source: FeatureMap, conv: nn.Conv2d) -> FeatureMap:
     """The first layer: a kernel of k pixels at stride 4 is one of k/4 cells at stride 1."""
     size = conv.kernel_size[0] // CELL
-    weight = conv.weight.unflatten(3, (size, CELL)).unflatten(2, (size, CELL))
-    taps = weight.permute(2, 4, 1, 3, 5, 0).reshape(size * size, -1, conv.out_channels)
-    return _convolve(source, taps, conv.bias, size, 1)
+    patches, ids = _patches(source, size, 1, (0, 0, 0, 0))
+    split = (conv.out_channels, conv.in_channels, size, CELL, size, CELL)
+    return _multiply(tape, source, patches, ids, conv, (2, 4, 1, 3, 5, 0), split)
 
 
-def convolve(source: FeatureMap, conv: nn.Conv2d) -> FeatureMap:
-    taps = conv.weight.permute(2, 3, 1, 0).flatten(0, 1)
-    return _convolve(source, taps, conv.bias, conv.kernel_size[0], conv.stride[0])
-
-
-def _convolve(
-    source: FeatureMap, taps: Tensor, bias: Tensor | None, size: int, stride: int
+def convolve(
+    tape: Tape, source: FeatureMap, conv: nn.Conv2d, padding: Padding, rectified: bool = True
 ) -> FeatureMap:
-    """`taps` (size * size, in, out) has one matrix for each place in the kernel."""
-    side = (source.ids.shape[1] - size) // stride + 1
-    windows, ids = distinct_rows(_cut_windows(source.ids, size, stride, side))
-    members, terms = _pair_with_taps(windows, len(source.vectors))
-    inputs = _Total.apply(source.vectors, members.reshape(-1, 1)).view(*members.shape, -1)
-    vectors = _Total.apply(torch.bmm(inputs, taps).flatten(0, 1), terms)
-    return FeatureMap(vectors.add_(bias), ids.reshape(-1, side, side))
+    patches, ids = _patches(source, conv.kernel_size[0], conv.stride[0], padding)
+    return _multiply(tape, source, patches, ids, conv, (2, 3, 1, 0), rectified=rectified)
 
 
-class _Total(torch.autograd.Function):
-    """Row i is the sum of `vectors[ids[i]]`. Torch's own backward is several times slower."""
-
-    @staticmethod
-    def forward(ctx: Any, vectors: Tensor, ids: np.ndarray) -> Tensor:
-        ctx.ids, ctx.shape = ids, vectors.shape
-        return functional.embedding_bag(torch.from_numpy(ids), vectors.detach(), mode="sum")
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        totals = gradients[0].new_zeros(ctx.shape)
-        _scatter_add(totals.numpy(), ctx.ids, gradients[0].contiguous().numpy())
-        return totals, None
+def linear(tape: Tape, source: FeatureMap, layer: nn.Linear, centred: bool = False) -> FeatureMap:
+    """A linear layer on the flattened map is a convolution with a tap for each position."""
+    patches = source.ids.reshape(len(source.ids), -1)
+    return _multiply(tape, source, patches, _NONE, layer, (1, 0), centred=centred)
 
 
-@numba.njit(cache=True, nogil=True)
-def _scatter_add(totals: np.ndarray, ids: np.ndarray, parts: np.ndarray) -> None:
-    for row in range(len(ids)):
-        for term in range(ids.shape[1]):
-            total = np.uint32(ids[row, term])
-            for channel in range(parts.shape[1]):
-                totals[total, channel] += parts[row, channel]
+def project(tape: Tape, features: Tensor, layer: nn.Module) -> FeatureMap:
+    """An `OutputLinear` on features that a ReLU has made."""
+    source = FeatureMap(array(features.contiguous()), _NONE)
+    tape.record(source, lambda gradient: (gradient,), features)
+    patches = np.arange(len(source.vectors), dtype=np.int32)[:, None]
+    return _multiply(tape, source, patches, _NONE, layer, (0, 1))
 
 
-@numba.njit(cache=True, nogil=True)
-def _pair_with_taps(windows: np.ndarray, vectors: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct vectors under each tap, padded to one length, and each window's among them."""
-    count, taps = windows.shape
-    places = np.full((taps, vectors), -1, np.int32)
-    members = np.zeros((taps, min(count, vectors)), np.int32)
-    found = np.zeros(taps, np.int32)
-    terms = np.empty_like(windows)
-    for window in range(count):
-        for tap in range(taps):
-            vector = np.uint32(windows[window, tap])
-            if places[tap, vector] < 0:
-                places[tap, vector] = found[tap]
-                members[tap, found[tap]] = vector
-                found[tap] += 1
-            terms[window, tap] = places[tap, vector]
-    longest = found.max()
-    for window in range(count):
-        for tap in range(taps):
-            terms[window, tap] += tap * longest
-    return members[:, :longest].copy(), terms
+def layer_norm(tape: Tape, source: FeatureMap, norm: nn.LayerNorm) -> FeatureMap:
+    gain, bias = norm.weight, norm.bias
+    work = source.vectors, array(gain), width_for(source.vectors.shape[1])
+    vectors, *moments = vector_kernels.normalise(*work, array(bias), norm.eps)
+
+    def backward(gradient: np.ndarray) -> tuple[np.ndarray, ...]:
+        return vector_kernels.normalise_backward(*work, *moments, gradient, source.gradient)
+
+    tape.record(output := FeatureMap(vectors, source.ids), backward, gain, bias)
+    return output
 
 
-@numba.njit(cache=True, nogil=True)
-def _cut_cells(stacks: np.ndarray) -> np.ndarray:
-    # Sizes are constants so that the copy is unrolled. A word is one line of a cell.
-    lines = stacks.reshape(-1, STACK, _GRID, CELL, _GRID)
-    words = np.empty((len(lines), _GRID, _GRID, STACK, CELL), np.int32)
-    for sample in range(len(lines)):
-        for y in range(_GRID):
-            for x in range(_GRID):
-                for frame in range(STACK):
-                    for line in range(CELL):
-                        words[sample, y, x, frame, line] = lines[sample, frame, y, line, x]
-    return words.reshape(len(lines), _GRID * _GRID, STACK * CELL)
+def max_pool(tape: Tape, source: FeatureMap) -> FeatureMap:
+    """Over 3x3 places at stride 2, padded by 1."""
+    patches, ids = _patches(source, 3, 2, (1, 1, 1, 1))
+    vectors, winners = vector_kernels.largest(source.vectors, patches)
+
+    def backward(gradient: np.ndarray) -> tuple[np.ndarray, ...]:
+        vector_kernels.largest_backward(winners, gradient, source.gradient)
+        return ()
+
+    tape.record(output := FeatureMap(vectors, ids), backward)
+    return output
 
 
-@numba.njit(cache=True, nogil=True)
-def _cut_windows(ids: np.ndarray, size: int, stride: int, side: int) -> np.ndarray:
-    sources = np.empty((side, side, size, size), np.uint32)
-    for y, x, dy, dx in np.ndindex(sources.shape):
-        sources[y, x, dy, dx] = (y * stride + dy) * ids.shape[2] + x * stride + dx
-    flat_sources, flat_ids = sources.reshape(-1), ids.reshape(len(ids), -1)
-    windows = np.empty((len(ids), sources.size), np.int32)
-    for sample in range(len(ids)):
-        for index in range(sources.size):
-            windows[sample, index] = flat_ids[sample, flat_sources[index]]
-    return windows.reshape(len(ids), side * side, size * size)
+def plus(tape: Tape, source: FeatureMap, residual: FeatureMap) -> FeatureMap:
+    """`residual` is made from `source`, so each of its vectors lies on only one of those."""
+    beneath = np.empty(len(residual.vectors), np.int32)
+    beneath[residual.ids] = source.ids
+
+    def backward(gradient: np.ndarray) -> tuple[np.ndarray, ...]:
+        residual.summed = gradient
+        vector_kernels.add_at(source.gradient, beneath, gradient)
+        return ()
+
+    vectors = residual.vectors + source.vectors.take(beneath, 0)
+    tape.record(output := FeatureMap(vectors, residual.ids), backward)
+    return output
+
+
+def spread_out(tape: Tape, source: FeatureMap) -> Node:
+    """A vector for every place of every sample, before the ReLU."""
+
+    def backward(gradient: np.ndarray) -> tuple[np.ndarray, ...]:
+        vector_kernels.add_at(source.gradient, source.ids.ravel(), gradient)
+        return ()
+
+    tape.record(output := Node(source.vectors.take(source.ids.ravel(), 0)), backward)
+    return output
+
+
+def _patches(
+    source: FeatureMap, size: int, stride: int, padding: Padding
+) -> tuple[np.ndarray, np.ndarray]:
+    """Padding gets the id after the last vector's."""
+    ids = source.ids
+    if any(padding):
+        ids = np.pad(ids, ((0, 0), padding[2:], padding[:2]), constant_values=len(source.vectors))
+    return distinct_patches(ids[:, None], (size, size), (stride, stride))
+
+
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Torch's, since NumPy's has threads of its own that the `threads` setting does not reach."""
+    return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
+
+
+def _multiply(
+    tape: Tape,
+    source: FeatureMap,
+    patches: np.ndarray,
+    ids: np.ndarray,
+    layer: nn.Module,
+    order: tuple[int, ...],
+    split: tuple[int, ...] | None = None,
+    centred: bool = False,
+    rectified: bool = True,
+) -> FeatureMap:
+    """The weight, reshaped to `split` with its axes in `order`, is (taps..., inputs..., outputs).
+
+    If `centred`, each sample's mean over its patch is first taken from its inputs.
+    """
+    weight, bias = layer.weight, layer.bias
+    weights, biases = array(weight), array(bias)
+    (count, depth), size = source.vectors.shape, len(biases)
+
+    def arranged(values: np.ndarray) -> np.ndarray:
+        return values.reshape(split or values.shape).transpose(order)
+
+    taps = np.ascontiguousarray(arranged(weights)).reshape(patches.shape[1], depth, size)
+    inputs = products.positives(source.vectors, 0.0 if rectified else -np.inf)
+    work = inputs, products.pair_with_taps(patches, count), taps
+    summed = np.empty((depth, size), np.float32) if centred else _NONE
+    vectors = products.forward(*work, biases, summed, width_for(size))
+    if centred:  # the mean that every position loses meets the sum of all taps
+        averaging = source.vectors, patches, width_for(depth)
+        means = vector_kernels.average(*averaging)
+        vectors -= _product(means, summed)
+
+    def backward(gradient: np.ndarray) -> tuple[np.ndarray, ...]:
+        by_weights = torch.empty_like(weight).numpy()  # aligned, unlike NumPy's
+        by_taps = np.ascontiguousarray(in_place := arranged(by_weights))
+        by_values = np.zeros(len(inputs.values) * source.needs_gradient, np.float32)
+        into = gradient, by_taps.ravel(), by_values
+        if size <= 4 * STEP:
+            products.backward_narrow(*work, *into, width_for(size))
+        else:
+            common = _product(-means.T, gradient) if centred else _NONE
+            products.backward_wide(*work, *into, common)
+        if by_taps is not in_place:
+            in_place[...] = by_taps
+        if source.needs_gradient:
+            products.scatter(inputs, by_values, source.gradient)
+        if centred:
+            by_means = -_product(gradient, summed.T)
+            vector_kernels.average_backward(*averaging, by_means, source.gradient)
+        return by_weights, vector_kernels.add_up(gradient)
+
+    tape.record(output := FeatureMap(vectors, ids), backward, weight, bias)
+    return output

@@ -1,37 +1,134 @@
 """Faster forms of the plain modules. They have the same weights, outputs and gradients."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from offline_dqn.agents.encoders import ConvEncoder
+from offline_dqn.agents import losses
+from offline_dqn.agents.encoders import ConvEncoder, ImpalaEncoder
+from offline_dqn.agents.heads import Quantiles
+from offline_dqn.agents.layers import OutputLinear
+from offline_dqn.agents.networks import QNetwork
 from offline_dqn.envs.protocol import ATARI_OBSERVATIONS
-from offline_dqn.fast import feature_maps
+from offline_dqn.fast import feature_maps as maps
+from offline_dqn.fast.quantile_loss import quantile_huber
+from offline_dqn.fast.tape import Tape, as_tensor
 
 Module = TypeVar("Module", bound=nn.Module)
 
+_WIDE = 200
+"""Outputs, below which a plain product is as fast."""
 
-class FastConvEncoder(ConvEncoder):
-    def forward(self, observations: Tensor) -> Tensor:
-        if not observations.is_cpu or torch.compiler.is_compiling():
-            return super().forward(observations)
-        features = feature_maps.cells(observations)
-        for depth, (conv, activation) in enumerate(zip(self.convs, self.activations, strict=True)):
-            step = feature_maps.convolve if depth else feature_maps.convolve_cells
-            vectors, ids = step(features, conv)
-            features = feature_maps.FeatureMap(activation(vectors), ids)
-        dense = features.dense()
-        return self.hidden((dense - dense.mean(1, keepdim=True) * self.centred).flatten(1))
+
+def _suits_kernels(inputs: Tensor, dtype: torch.dtype) -> bool:
+    """They check no bounds or types, and cannot be traced."""
+    as_written = not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
+    return as_written and inputs.is_cpu and inputs.dtype == dtype and inputs.numel() > 0
+
+
+class _OnScreens:
+    """An encoder whose `_convolve` gives the feature map that its linear `_hidden` layer reads."""
+
+    def forward(self: Any, observations: Tensor) -> Tensor:
+        hidden, activation = self._hidden()
+        is_atari = observations.shape[1:] == ATARI_OBSERVATIONS.shape
+        in_floats = hidden.weight.dtype == torch.float32
+        if not (is_atari and in_floats and _suits_kernels(observations, torch.uint8)):
+            return super().forward(observations)  # type: ignore[misc]
+        tape = Tape()
+        features, centred = self._convolve(tape, observations)
+        if type(hidden) is nn.Linear:
+            return activation(as_tensor(tape, maps.linear(tape, features, hidden, centred)))
+        dense = as_tensor(tape, maps.spread_out(tape, features)).relu()
+        dense = dense.view(len(observations), -1, dense.shape[1])
+        return activation(hidden((dense - dense.mean(1, True) if centred else dense).flatten(1)))
+
+
+class _FastConvEncoder(_OnScreens, ConvEncoder):
+    def _hidden(self) -> nn.Sequential:
+        return self.hidden
+
+    def _convolve(self: Any, tape: Tape, observations: Tensor) -> tuple[maps.FeatureMap, bool]:
+        if any(self.paddings[0]):
+            observations = nn.functional.pad(observations, self.paddings[0])
+        features = maps.cells(observations)
+        layers = zip(self.convs, self.paddings, self.activations, strict=True)
+        for depth, (conv, padding, (norm, *_)) in enumerate(layers):
+            if depth:
+                features = maps.convolve(tape, features, conv, padding)
+            else:
+                features = maps.convolve_cells(tape, features, conv)
+            if isinstance(norm, nn.LayerNorm):
+                features = maps.layer_norm(tape, features, norm)
+        return features, self.centred
+
+
+class _FastImpalaEncoder(_OnScreens, ImpalaEncoder):
+    def _hidden(self) -> tuple[nn.Module, Any]:
+        return self.hidden, torch.relu
+
+    def _convolve(self: Any, tape: Tape, observations: Tensor) -> tuple[maps.FeatureMap, bool]:
+        features, padding = maps.pixels(observations), (1, 1, 1, 1)
+        for depth, (conv, _, *blocks) in enumerate(self.stages):
+            features = maps.convolve(tape, features, conv, padding, rectified=not depth)
+            features = maps.max_pool(tape, features)
+            for block in blocks:
+                inner = maps.convolve(tape, features, block.first, padding)
+                features = maps.plus(
+                    tape, features, maps.convolve(tape, inner, block.second, padding)
+                )
+        return features, False
+
+
+class _FastOutput(OutputLinear):
+    def forward(self, features: Tensor) -> Tensor:
+        if features.shape[1:] != self.weight.shape[:1] or not _suits_kernels(
+            features, torch.float32
+        ):
+            return super().forward(features)
+        tape = Tape()
+        return as_tensor(tape, maps.project(tape, features, self))
+
+
+class _FastQuantiles(Quantiles):
+    def td_loss(
+        self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor
+    ) -> Tensor:
+        if not _suits_kernels(chosen, torch.float32):
+            return super().td_loss(chosen, following, rewards, discounts)
+        targets = losses.td_target(rewards, discounts, following)
+        return quantile_huber(chosen, targets, losses.midpoints(chosen.shape[1], chosen))
+
+
+_FASTER = {ConvEncoder: _FastConvEncoder, ImpalaEncoder: _FastImpalaEncoder}
+
+
+def _store_outputs_last(layer: Any, *order: int) -> None:
+    """Lay the weight out with its axes in this order. Its shape and values stay."""
+    arranged = layer.weight.data.permute(order).contiguous()
+    layer.weight.data = arranged.movedim(tuple(range(len(order))), order)
 
 
 def accelerate(network: Module) -> Module:
     """Give the modules of `network` their faster forms, in place. Its state dict is unchanged."""
+    if not all(weight.is_cpu for weight in network.parameters()):
+        return network
     for module in network.modules():
-        if (
-            type(module) is ConvEncoder
-            and module.inputs.observations == ATARI_OBSERVATIONS
-            and not any(map(any, module.paddings))
-        ):
-            module.__class__ = FastConvEncoder
+        if type(module) in _FASTER and module.inputs.observations == ATARI_OBSERVATIONS:
+            module.__class__ = _FASTER[type(module)]
+            for layer in module.modules():
+                if type(layer) is nn.Conv2d:
+                    _store_outputs_last(layer, 2, 3, 1, 0)
+                elif type(layer) is nn.Linear:
+                    _store_outputs_last(layer, 1, 0)
+        elif type(module) is Quantiles:
+            module.__class__ = _FastQuantiles
+        elif isinstance(module, QNetwork) and _has_wide_output_after_relu(module):
+            module.output.__class__ = _FastOutput
     return network
+
+
+def _has_wide_output_after_relu(network: QNetwork) -> bool:
+    is_wide = type(network.output) is OutputLinear and len(network.output.bias) >= _WIDE
+    return is_wide and isinstance(network.encoder, tuple(_FASTER))

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from offline_dqn.agents.algorithm import Algorithm
-from offline_dqn.agents.encoders import fit_inputs, is_screen
+from offline_dqn.agents.algorithm import Algorithm, Loss
+from offline_dqn.agents.encoders import is_screen
 from offline_dqn.agents.networks import Network
+from offline_dqn.agents.noise import noisy_layers
 from offline_dqn.agents.optimizers import load_optimizer_state
 from offline_dqn.agents.target import Target
 from offline_dqn.data.row_choice import RowChoice, UniformRows, WeightedRows
@@ -16,16 +17,14 @@ from offline_dqn.data.sampler import Batch, Sampler
 from offline_dqn.data.selection import Selection
 from offline_dqn.errors import DivergedError
 from offline_dqn.fast import accelerate
-from offline_dqn.fast.block_target import BlockTarget
+from offline_dqn.fast.adam import accelerate_optimizer
+from offline_dqn.fast.block_target import BLOCK_SAMPLES, BlockTarget
 from offline_dqn.fast.cuda_graphs import Recordings, on_stream
-from offline_dqn.fast.precision import encoders_in
+from offline_dqn.fast.stand_ins import StandIns
 from offline_dqn.settings import Learning
 from offline_dqn.training.hardware import choose_precision, flushing_denormals
-from offline_dqn.training.metrics import Averages, loss_metrics
+from offline_dqn.training.metrics import Averages, detached, joined, loss_metrics
 from offline_dqn.training.randomness import Randomness
-
-BLOCK_SAMPLES = 256
-"""Samples drawn at once. On fixed data, blocks lie where they do however `advance` is called."""
 
 
 class Learner:
@@ -41,8 +40,11 @@ class Learner:
         device = sampler.device
         self.algorithm, self.sampler = algorithm, sampler
         self.network = accelerate(network) if settings.fast_paths else network
-        self.target = BlockTarget(network) if settings.fast_paths else Target(network)
+        in_blocks = settings.fast_paths and not noisy_layers(network)  # noise is for one batch
+        self.target = (BlockTarget if in_blocks else Target)(network)
         self.optimizer = algorithm.build_optimizer(network, settings.optimizer)
+        if settings.fast_paths:
+            accelerate_optimizer(self.optimizer)
         self.precision = choose_precision(settings, device)
         self.randomness = randomness or Randomness(settings.seed, device)
         self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
@@ -52,6 +54,11 @@ class Learner:
         self._averages = Averages(device)
         self._importance = torch.ones((), device=device)
         self._base_rates = [group["lr"] * 1 for group in self.optimizer.param_groups]
+        self._stand_ins = StandIns()
+        if self.precision == "bfloat16":
+            self._stand_ins.use_bfloat16(network, self.target.network)
+        if settings.compile:
+            self._stand_ins.compile(sampler, network, self.target.network)
         self._online = any(memory.is_ring for memory in sampler.memories)
         self._batches: list[Batch] = []
         self._unfinished: dict[str, Any] | None = None  # a block that `limit` cut into
@@ -146,7 +153,7 @@ class Learner:
         if self._draws_singly:
             return
         self.randomness.load_state_dict(block)
-        with self.randomness.active():
+        with self.randomness.active(), self._stand_ins.active():
             self._batches = self._draw(block["size"])[-block["left"] :]
         if isinstance(self.target, BlockTarget):
             device = self.sampler.device
@@ -175,14 +182,18 @@ class Learner:
         return batches
 
     def _work(self, count: int, block_size: int) -> None:
-        with encoders_in(self.precision, self.network, self.target.network):
+        losses, actions = [], []
+        with self._stand_ins.active():
             for _ in range(count):
                 self._batches = self._batches or self._draw(1 if self._draws_singly else block_size)
-                self._update(self._batches.pop(0))
+                batch = self._batches.pop(0)
+                losses.append(detached(self._update(batch)))
+                actions.append(batch.actions)
                 if self._settings.target.tau:
                     self.target.follow(self._settings.target.tau)
+        self._averages.add(loss_metrics(joined(losses), torch.cat(actions)), count)
 
-    def _update(self, batch: Batch) -> None:
+    def _update(self, batch: Batch) -> Loss:
         loss = self.algorithm.loss(self.network, self.target, batch)
         weighted = loss.per_sample
         if self._priorities:
@@ -192,7 +203,7 @@ class Learner:
         self.optimizer.zero_grad()
         weighted.mean().backward()
         self.optimizer.step()
-        self._averages.add(loss_metrics(loss, batch.actions))
+        return loss
 
 
 def build_learner(
@@ -208,5 +219,5 @@ def build_learner(
     with randomness.active():
         network = algorithm.build_network(settings.architecture, data.num_actions)
     if not is_screen(settings.observations):
-        fit_inputs(network, *data.observation_statistics())
+        network.fit_inputs(*map(torch.as_tensor, data.observation_statistics()))
     return Learner(algorithm, network.to(device), sampler, rows, settings, randomness)

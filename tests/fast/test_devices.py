@@ -6,11 +6,12 @@ from support import collect_file, interrupted, learner_for, quick_fit
 from torch.testing import assert_close
 
 from offline_dqn import fit
-from offline_dqn.data import online_replay as replay
-from offline_dqn.data import selection
+from offline_dqn.data import fixed_memory, online_replay
 from offline_dqn.data.sampler import Sampler
 from offline_dqn.data.selection import Selection
-from offline_dqn.fast.cuda_graphs import WARM_UP_CALLS
+from offline_dqn.errors import UserError
+from offline_dqn.fast.cuda_graphs import WARM_UP_CALLS, Recordings
+from offline_dqn.fast.memory import learner_bytes
 from offline_dqn.storage.verification import verify
 
 CASES = [
@@ -22,20 +23,21 @@ CASES = [
     {"head": "hl_gauss", "network": "impala"},
     {"algo": "iql"},
     {"algo": "bc"},
+    {"algo": "rainbow", "network": "small"},
+    {"algo": "calql", "head": "iqn"},
+    {"algo": "crr"},
+    {"algo": "dt"},
 ]
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 @pytest.mark.parametrize("settings", CASES, ids=str)
-def test_updates_read_nothing_back_to_the_host(breakout, settings, monkeypatch):
-    memories = [
-        memory.to(torch.device("meta"))
-        for memory in Selection([breakout]).memories(torch.device("cpu"))
-    ]
-    monkeypatch.setattr(Selection, "memories", lambda *_: memories)
+def test_updates_read_nothing_back_to_the_host(breakout, settings):
     # Fused Adam is torch's own single kernel, and has no meta form.
-    learner = learner_for(breakout, "meta", **settings | {"optimizer.name": "rmsprop"})
-    assert learner.advance(8, 0.5) == 8
+    learner = learner_for(
+        breakout, "meta", **settings | {"optimizer.name": "rmsprop", "batch_size": 256}
+    )
+    assert learner.advance(8, 0.5) == 1
     assert all(
         weight.grad is not None and weight.grad.is_meta for weight in learner.network.parameters()
     )
@@ -48,6 +50,52 @@ def advance_past_capture(learner):
         learner.advance(8, block / 10)
 
 
+def recording_with(record, dataset):
+    options = {"prioritized.enabled": True, "batch_size": 4, "target.sync_updates": 1}
+    learner = learner_for(dataset, **options)
+    learner.recordings = record and Recordings(learner, record)
+    advance_past_capture(learner)
+    return learner
+
+
+def test_the_self_check_leaves_no_trace(breakout):
+    replays = []
+    checked = recording_with(lambda work: lambda: replays.append(work()), breakout)
+    plain = recording_with(None, breakout)
+    assert len(replays) == 2 + 3
+    assert checked.read_metrics() == plain.read_metrics()
+    assert_close(checked.network.state_dict(), plain.network.state_dict(), rtol=0, atol=0)
+
+
+def test_the_self_check_stops_a_recording_that_repeats_its_draws(breakout):
+    def record(work):
+        frozen = torch.get_rng_state()
+        return lambda: (torch.set_rng_state(frozen), work())
+
+    with pytest.raises(UserError, match=r"recorded updates differ.*fast_paths=false"):
+        recording_with(record, breakout)
+
+
+def test_the_memory_estimate_grows_with_the_network_and_the_batch(breakout):
+    choices = [{}, {"network": "impala"}, {"network": "impala", "batch_size": 256}]
+    learners = [learner_for(breakout, **each) for each in choices]
+    sizes = [learner_bytes(each.network, each._settings) for each in learners]
+    assert 2**28 < sizes[0] < sizes[1] < sizes[2] < 2**33
+
+
+@gpu
+def test_gpu_learners_in_turn_equal_one_alone(breakout):
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        alone, *both = (learner_for(breakout, "cuda", seed=seed) for seed in (1, 1, 2))
+        advance_past_capture(alone)
+        for block in range(WARM_UP_CALLS + 3):
+            for learner in both:
+                with torch.cuda.stream(learner.stream):
+                    learner.advance(8, block / 10)
+    torch.cuda.synchronize()
+    assert both[0].read_metrics() == pytest.approx(alone.read_metrics(), rel=1e-3, abs=1e-4)
+
+
 @gpu
 @pytest.mark.parametrize("settings", CASES, ids=str)
 def test_gpu_graphs_equal_eager(breakout, settings):
@@ -55,8 +103,8 @@ def test_gpu_graphs_equal_eager(breakout, settings):
     with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
         for graphs in (True, False):
             learner = learner_for(breakout, "cuda", **settings)
-            assert learner.uses_graphs
-            learner.uses_graphs = graphs
+            assert learner.recordings
+            learner.recordings = learner.recordings if graphs else None
             advance_past_capture(learner)
             found.append((learner.read_metrics(), learner.target.network.state_dict()))
     assert found[0][0] == pytest.approx(found[1][0], rel=1e-2, abs=1e-3)
@@ -99,7 +147,7 @@ def test_gpu_replays_draw_fresh_samples_without_waiting(breakout, prioritized, m
 
 @gpu
 def test_gpu_streams_frames_that_do_not_fit(breakout, monkeypatch):
-    monkeypatch.setattr(selection, "_CARD_SHARE", 0)
+    monkeypatch.setattr(fixed_memory, "CARD_SHARE", 0)
     learner = learner_for(breakout, "cuda")
     assert learner.sampler.memories[0].tiles.is_cpu
     advance_past_capture(learner)
@@ -108,7 +156,7 @@ def test_gpu_streams_frames_that_do_not_fit(breakout, monkeypatch):
 
 @gpu
 def test_gpu_collects_and_resumes(breakout, tmp_path, monkeypatch):
-    monkeypatch.setattr(replay, "MIN_TILES", 1)
+    monkeypatch.setattr(online_replay, "SPARE_TILE_BYTES", 0)
     options = {"steps": 3000, "warmup_steps": 200, "emulators": 4, "prioritized.enabled": True}
     assert verify(collect_file(tmp_path / "a.h5", game="pong", device="cuda", **options))
     settings = {"device": "cuda", "updates": 128, "checkpoint_seconds": 0}

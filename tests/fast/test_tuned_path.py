@@ -1,136 +1,133 @@
-"""The default path against a learner written the plain way."""
+"""The tuned path against the plain one, `fast_paths=false`."""
 
 import copy
 
+import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support import learner_for
-from torch.nn import functional
 from torch.testing import assert_close
 
-from offline_dqn.agents import layers, windows
+from offline_dqn.agents import losses
 from offline_dqn.agents.encoders import build_encoder
-
-
-def plain_features(encoder, stacks):
-    features = stacks.double() / 255
-    for conv, activation in zip(encoder.convs, encoder.activations, strict=True):
-        features = functional.conv2d(features, conv.weight, conv.bias, conv.stride)
-        features = activation(features.permute(0, 2, 3, 1).clone()).permute(0, 3, 1, 2)
-    linear, activation = encoder.hidden
-    if encoder._centred:
-        features = features - features.mean((2, 3), keepdim=True)
-    flat = features.permute(0, 2, 3, 1).flatten(1)
-    return activation(functional.linear(flat, linear.weight, linear.bias))
-
-
-def plain_outputs(network, stacks):
-    features = plain_features(network.encoder, stacks)
-    if network.value is None:
-        return (features @ network.output.weight + network.output.bias).unflatten(1, (4, -1))
-    left, right = features.chunk(2, 1)
-    advantages = (right @ network.output.weight + network.output.bias).unflatten(1, (4, -1))
-    value = left @ network.value.weight + network.value.bias
-    return value[:, None] + advantages - advantages.mean(1, keepdim=True)
-
-
-def plain_cql_loss(network, target, batch, double, alpha):
-    rows = torch.arange(len(batch.actions))
-    outputs = plain_outputs(network, batch.observations)
-    with torch.no_grad():
-        frozen = plain_outputs(target, batch.next_observations)
-        judge = plain_outputs(network, batch.next_observations) if double else frozen
-        best = frozen[rows, judge.mean(2).argmax(1)]
-        targets = batch.rewards[:, None] + batch.discounts[:, None] * best
-    errors = targets[:, None, :] - outputs[rows, batch.actions][:, :, None]
-    td = torch.where(errors.abs() <= 1, errors**2 / 2, errors.abs() - 0.5)
-    if (size := outputs.shape[2]) > 1:
-        td = td * ((torch.arange(size)[:, None] + 0.5) / size - (errors < 0).double()).abs()
-    q_values = outputs.mean(2)
-    penalty = q_values.logsumexp(1) - q_values[rows, batch.actions]
-    return (td.mean(2).sum(1) + alpha * penalty).mean()
+from offline_dqn.agents.layers import OutputLinear
+from offline_dqn.errors import UserError
+from offline_dqn.fast import accelerate, feature_maps
+from offline_dqn.fast.patches import distinct_patches
+from offline_dqn.fast.quantile_loss import quantile_huber
+from offline_dqn.fast.tape import Tape, as_tensor
 
 
 def assert_same_gradients(ours, plain):
     for (name, tuned), reference in zip(ours.named_parameters(), plain.parameters(), strict=True):
         scale = reference.grad.abs().max().item()
-        assert_close(tuned.grad.double(), reference.grad, rtol=0, atol=2e-3 * scale, msg=name)
+        assert_close(tuned.grad.to(reference), reference.grad, rtol=0, atol=2e-3 * scale, msg=name)
 
 
-@pytest.mark.parametrize("network", ["small", "nature"])
+@pytest.mark.parametrize("network", ["small", "nature", "dopamine", "impala"])
 @pytest.mark.parametrize("frames", ["real", "one", "black", "noise"])
 def test_encoder_outputs_and_gradients(breakout, network, frames, monkeypatch):
     torch.manual_seed(0)
-    real = next(breakout.batches(8)).observations
-    noise = torch.randint(256, real.shape, dtype=torch.uint8)
-    stacks = {"real": real, "one": real[:1], "black": real * 0, "noise": noise}[frames]
-    encoder = build_encoder(network, dueling=False)
-    plain = copy.deepcopy(encoder).double()
-    calls, convolve = [], windows.convolve
-    monkeypatch.setattr(windows, "convolve", lambda *given: calls.append(1) or convolve(*given))
-    ours, expected = encoder(stacks), plain_features(plain, stacks)
-    assert bool(calls) == (frames != "noise")
-    assert_close(ours, expected.float(), atol=1e-4, rtol=1e-4)
+    real = next(breakout.batches(3)).observations
+    noise = torch.randint(256, real[:2].shape, dtype=torch.uint8)
+    stacks = {"real": real, "one": real[:1], "black": real[:2] * 0, "noise": noise}[frames]
+    plain = build_encoder(network, dueling=False, centred=frames != "black")
+    encoder = accelerate(copy.deepcopy(plain))
+    assert_close(encoder.state_dict(), plain.state_dict(), rtol=0, atol=0)
+    expected = plain(stacks)
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", None)
+    ours = encoder(stacks)
+    assert_close(ours, expected, atol=1e-4, rtol=1e-4)
     direction = torch.randn_like(ours)
     (ours * direction).sum().backward()
     (expected * direction).sum().backward()
     assert_same_gradients(encoder, plain)
 
 
-def test_silent_units_are_skipped_without_changing_anything():
+def test_what_the_kernels_cannot_take_goes_the_plain_way(breakout):
+    plain = build_encoder("small", dueling=False)
+    encoder, stacks = accelerate(copy.deepcopy(plain)), next(breakout.batches(2)).observations
+    assert_close(encoder(stacks.float()), plain(stacks), atol=1e-4, rtol=1e-4)
+    with pytest.raises(RuntimeError):
+        encoder(stacks[:, :, :80, :80])
+    with pytest.raises(UserError, match="fast_paths=false"):
+        torch.autograd.grad(encoder(stacks).sum(), encoder.convs[0].weight, create_graph=True)
+
+
+def test_a_second_backward_pass_gives_the_same_gradients(breakout):
+    encoder = accelerate(build_encoder("small", dueling=False, centred=True))
+    total, weights = encoder(next(breakout.batches(2)).observations).sum(), [*encoder.parameters()]
+    first = torch.autograd.grad(total, weights, retain_graph=True)
+    assert_close(torch.autograd.grad(total, weights), first, rtol=0, atol=0)
+
+
+@settings(max_examples=25)
+@given(st.integers(1, 9), st.integers(1, 70), st.integers(65, 300))
+def test_output_layers_of_any_size(samples, inputs, outputs):
     torch.manual_seed(0)
-    into, out = layers.IntoReLU(40, 30), layers.OutOfReLU(30, 200)
-    into.bias.data[::2] = -100
-    inputs = torch.randn(5, 40, requires_grad=True)
-    weights = [inputs, *into.parameters(), *out.parameters()]
-    ours = out(into(inputs).relu())
-    plain = (inputs @ into.weight.t() + into.bias).relu() @ out.weight + out.bias
+    layer, tape = OutputLinear(inputs, outputs), Tape()
+    before = torch.randn(samples, inputs, requires_grad=True)
+    ours = as_tensor(tape, feature_maps.project(tape, before.relu(), layer))
+    plain, weights = layer(before.relu()), [before, *layer.parameters()]
     assert_close(ours, plain)
-    assert_close(*(torch.autograd.grad(each.square().sum(), weights) for each in (ours, plain)))
+    found = (torch.autograd.grad(each.square().sum(), weights) for each in (ours, plain))
+    assert_close(*found, atol=1e-4, rtol=1e-4)
+
+
+@given(st.integers(0, 99), st.integers(1, 4), st.integers(3, 9), st.integers(1, 3))
+def test_patches_are_distinct_and_in_their_places(seed, samples, side, stride):
+    grids = (np.random.default_rng(seed).random((samples, 1, side, side + 1)) < 0.1).astype("i4")
+    patches, ids = distinct_patches(grids, (3, 3), (stride, stride))
+    windows = np.lib.stride_tricks.sliding_window_view(grids[:, 0], (3, 3), (1, 2))
+    np.testing.assert_array_equal(patches.reshape(-1, 3, 3)[ids], windows[:, ::stride, ::stride])
+    assert len(np.unique(patches, axis=0)) == len(patches)
+
+
+@pytest.mark.parametrize("scale", [0.3, 30])
+def test_quantile_loss(scale):
+    torch.manual_seed(0)
+    quantiles, targets = scale * torch.randn(5, 19), scale * torch.randn(5, 13)
+    given = quantiles.requires_grad_(), targets, torch.rand(5, 19)
+    ours, plain = quantile_huber(*given), losses.quantile_huber(*given)
+    assert_close(ours, plain)
+    assert_close(*(torch.autograd.grad(each @ targets[:, 0], quantiles) for each in (ours, plain)))
 
 
 @pytest.mark.parametrize(
     "settings",
     [
-        {"head": "scalar", "double": False, "n_step": 3, "target.sync_updates": 3},
-        {"head": "quantile", "double": True, "target.tau": 0.1},
-        {"recipe": "paper", "double": False, "target.sync_updates": 3},
+        {"n_step": 3, "shift_pixels": 4},
+        {"head": "quantile", "double": True, "dr3": 0.001, "target.tau": 0.1},
+        {"recipe": "paper"},
+        {"algo": "iql", "prioritized.enabled": True},
+        {"algo": "rainbow", "network": "small"},
+        {"head": "iqn", "iqn_samples": 8},
+        {"algo": "dt", "algo.context": 2},
     ],
     ids=str,
 )
-def test_every_update_has_the_plain_loss_and_gradients(breakout, settings, monkeypatch):
-    learner = learner_for(breakout, batch_size=8, **settings, **{"algo.alpha": 0.5})
-    target = copy.deepcopy(learner.network).double()
-    update, losses = learner._update, []
-
-    def checked_update(batch):
-        plain = copy.deepcopy(learner.network).double()
-        plain.zero_grad()
-        loss = plain_cql_loss(plain, target, batch, settings["double"], 0.5)
-        loss.backward()
-        losses.append(loss.item())
-        update(batch)
-        assert_same_gradients(learner.network, plain)
-        tau = settings.get("target.tau") or float(len(losses) % 3 == 0)
-        for old, new in zip(target.parameters(), learner.network.parameters(), strict=True):
-            old.data = (1 - tau) * old.data + tau * new.data
-
-    monkeypatch.setattr(learner, "_update", checked_update)
-    while learner.updates < 7:
-        learner.advance(7 - learner.updates, 0)
-    assert len(losses) == 7
-    assert learner.read_metrics()["loss"] == pytest.approx(sum(losses) / 7, rel=1e-4)
+def test_updates_equal_the_plain_ones(breakout, settings):
+    settings = settings | {"batch_size": 4, "target.sync_updates": 3, "optimizer.lr": 1e-4}
+    tuned, plain = (learner_for(breakout, **settings, fast_paths=each) for each in (True, False))
+    classes = [{type(each).__module__ for each in one.network.modules()} for one in (tuned, plain)]
+    assert classes[0] - classes[1] == {"offline_dqn.fast.modules"}
+    start = copy.deepcopy(plain.network.state_dict())
+    for learner in (tuned, plain):
+        while learner.updates < 5:
+            learner.advance(5 - learner.updates, 0)
+    assert tuned.read_metrics() == pytest.approx(plain.read_metrics(), rel=1e-3, abs=1e-4)
+    for name, weight in plain.network.state_dict().items():
+        gap = tuned.network.state_dict()[name] - weight
+        assert gap.norm() <= 0.02 * (weight - start[name]).norm() + 1e-6, name
 
 
-def test_importance_weights_scale_the_gradient_and_errors_become_priorities(breakout):
-    options = {"prioritized.enabled": True, "prioritized.exponent": 0.5, "algo": "dqn"}
-    learner = learner_for(breakout, **options)
-    rows, tree = torch.tensor([3, 9]), learner._priorities
-    tree.prioritise(rows, torch.tensor([1.0, 16.0]))
-    batch, expected = learner.sampler.batch(rows), copy.deepcopy(learner.network)
-    loss = learner.algorithm.loss(expected, learner.target, batch)
-    (loss.per_sample * torch.tensor([1.0, 0.25])).mean().backward()
-    learner._update(batch)
-    assert_same_gradients(learner.network, expected.double())
-    weights = loss.td_errors.abs().sqrt()
-    assert_close(tree.importance(rows, torch.tensor(1.0)), weights.min() / weights)
+def test_a_checkpoint_passes_between_the_paths(breakout):
+    tuned, plain = (learner_for(breakout, batch_size=4, fast_paths=each) for each in (True, False))
+    for source, other in ((plain, tuned), (tuned, plain)):
+        source.advance(2, 0)
+        other.load_state_dict(source.state_dict())
+        source.advance(1, 0)
+        other.advance(1, 0)
+        assert_close(other.network.state_dict(), source.network.state_dict(), rtol=0, atol=5e-5)
