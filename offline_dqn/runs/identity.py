@@ -60,11 +60,6 @@ def run_id(dataset_hash: str, code: Mapping[str, Any], settings: Mapping[str, An
     return json_sha256({"dataset_hash": dataset_hash, "code": code, "settings": settings})[:_DIGITS]
 
 
-def identity_of(plan: Mapping[str, Any]) -> str:
-    """From a `run.json` of any format. In format 1, it is not the id in the folder's name."""
-    return run_id(plan["dataset_hash"], plan["code"], effective_settings(plan))
-
-
 def inputs_of(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that an identity has as hashes instead."""
     named = ("dataset", "game", "env", "protocol", "rewards", "algo.source")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -10,8 +10,8 @@ import pandas as pd
 
 from offline_dqn.errors import UserError, blaming
 from offline_dqn.runs.folder import CONDITIONS, RunFolder, conditions_of, final_updates, read_json
-from offline_dqn.runs.identity import effective_settings, identity_of, inputs_of
-from offline_dqn.runs.tables import PLAYED, Row, is_played, read_rows
+from offline_dqn.runs.identity import effective_settings, inputs_of
+from offline_dqn.runs.tables import PLAYED, Row, is_played, latest_of_each, read_rows
 from offline_dqn.schema import flattened
 
 Status = Literal["finished", "not evaluated", "unfinished", "failed", "unreadable"]
@@ -43,8 +43,6 @@ class Record:
     folder: RunFolder
     status: Status
     note: str = ""
-    identity: str = ""
-    """Equal for runs with the same `dataset_hash`, `code` and `settings`, in any format."""
     plan: dict[str, Any] = field(default_factory=dict)
     """`run.json`: `run_id`, `dataset`, `dataset_hash`, `code`, and more."""
     settings: dict[str, Any] = field(default_factory=dict)
@@ -68,17 +66,8 @@ class Record:
     """The `updates` of the final policy, once there is one."""
     trials: dict[str, list[int]] = field(default_factory=dict)
     """For each search that tried this run, the numbers of those trials."""
-
-    @property
-    def switch_updates(self) -> int | None:
-        """Where offline learning ends and online learning begins, if it does."""
-        return self.settings["updates"] if self.settings.get("online.steps") else None
-
-    @property
-    def scores(self) -> pd.DataFrame:
-        """A row for each `updates` and `game` that was played: means, and how many `episodes`."""
-        groups = self.episodes.groupby(["updates", "game"])
-        return groups[list(PLAYED)].mean().assign(episodes=groups.size()).reset_index()
+    rescored: list["Record"] = field(default_factory=list)
+    """The same run under each other set of conditions that its final policy has played in."""
 
     def final_scores(self, game: str) -> list[float]:
         """Of the final policy's episodes; empty if it has played none."""
@@ -116,7 +105,6 @@ def read_run(path: Path) -> Record:
 def _read(folder: RunFolder) -> Record:
     plan = folder.record
     record = Record(folder, "finished", plan=plan, settings=effective_settings(plan))
-    record.identity = identity_of(plan)
     record.tasks = [
         Task(**{name: task[name] for name in Task._fields if name in task})
         for task in plan.get("tasks", [plan])
@@ -136,9 +124,8 @@ def _read(folder: RunFolder) -> Record:
     # Format 1 scored every run, even where a later `train` has found that score to be wrong.
     void = plan["format_version"] == 1 and record.result.get("cannot_score")
     episodes = [] if void else folder.read_episodes()
-    record.conditions = _conditions(asked, episodes, record.final_updates)
-    episodes = [row for row in episodes if conditions_of(row) == record.conditions]
-    record.episodes = _table(episodes, _EPISODE_COLUMNS)
+    record.conditions, *others = _conditions(asked, episodes, record.final_updates)
+    record.episodes = _episodes_under(record.conditions, episodes)
     scored = set(record.episodes.game)
     record.tasks = [t._replace(cannot_score=None) if t.game in scored else t for t in record.tasks]
     record.estimates = _table(_last_asked(read_rows(folder.estimates)), ["updates"])
@@ -152,13 +139,29 @@ def _read(folder: RunFolder) -> Record:
     ):
         causes = record.result.get("cannot_score", [])
         record.status, record.note = "not evaluated", "; ".join(causes) or "eval.episodes=0"
+    record.rescored = [
+        replace(
+            record,
+            conditions=conditions,
+            episodes=_episodes_under(conditions, episodes),
+            result=record.result | {"score": None},
+            metrics=_table([], ["updates"]),
+            estimates=_table([], ["updates"]),
+        )
+        for conditions in others
+    ]
     return record
 
 
-def _conditions(asked: Row, episodes: list[Row], final: int | None) -> dict[str, Any]:
-    """Those asked of `train`, unless the final policy has only played under others."""
-    played = [conditions_of(row) for row in episodes if row["updates"] == final]
-    return played[-1] if played and conditions_of(asked) not in played else conditions_of(asked)
+def _conditions(asked: Row, episodes: list[Row], final: int | None) -> list[dict[str, Any]]:
+    """Those that the final policy played under: what `train` asked for first, then the latest."""
+    finals = latest_of_each((row for row in episodes if row["updates"] == final), CONDITIONS)
+    played = [conditions_of(row) for row in reversed(finals)] or [conditions_of(asked)]
+    return sorted(played, key=lambda conditions: conditions != conditions_of(asked))
+
+
+def _episodes_under(conditions: dict[str, Any], episodes: list[Row]) -> pd.DataFrame:
+    return _table([row for row in episodes if conditions_of(row) == conditions], _EPISODE_COLUMNS)
 
 
 def _last_asked(estimates: list[Row]) -> list[Row]:

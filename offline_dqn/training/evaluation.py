@@ -25,7 +25,7 @@ from offline_dqn.runs.tables import Row
 from offline_dqn.schema import Checked
 from offline_dqn.settings import Probability, Seed
 from offline_dqn.storage.dataset_file import DatasetFile
-from offline_dqn.training.acting import play, remembering
+from offline_dqn.training.acting import Act, play, remembering
 from offline_dqn.training.randomness import Randomness
 
 EPSILON = 0.001
@@ -66,16 +66,15 @@ class Match(NamedTuple):
         policy = policy.for_game(self.game).aiming_at(self.target_return)
         if self.fast_paths:
             policy = replace(policy, network=accelerate(copy.deepcopy(policy.network)))
-        decide = remembering(policy.decide) if policy.actor(1).stateless else policy.decide
         played = []
         with Randomness(self.seed, policy.device).active():
-            for episode in self._episodes(policy.protocol, lambda count: decide, policy.gamma):
+            for episode in self._episodes(policy.protocol, partial(_actor, policy), policy.gamma):
                 played.append(episode)
                 on_episode(len(played))
         return sorted(played)
 
     def _episodes(
-        self, environment: AnyEnvironment, actor: Callable[[int], Any], gamma: float
+        self, environment: AnyEnvironment, actor: Callable[[int], Act], gamma: float
     ) -> Iterator[PlayedEpisode]:
         """Each as it ends."""
         emulators = SingleEpisodes(environment, min(self.episodes, _EPISODES_AT_ONCE))
@@ -154,6 +153,11 @@ class _Asked(Checked):
     seed: Seed
 
 
+def _actor(policy: Policy, count: int) -> Act:
+    actor = policy.actor(count)
+    return remembering(actor) if actor.stateless else actor
+
+
 def _scorable(source: AnyEnvironment | DatasetFile | Selection) -> AnyEnvironment:
     if isinstance(source, Environment):
         return source
@@ -169,7 +173,11 @@ def _scorable(source: AnyEnvironment | DatasetFile | Selection) -> AnyEnvironmen
 
 
 def _decide(
-    act: Callable[[torch.Tensor], Any], num_actions: int, device: torch.device, stacks: np.ndarray
+    act: Callable[[torch.Tensor], Any],
+    num_actions: int,
+    device: torch.device,
+    stacks: np.ndarray,
+    *history: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     output, shape = (
         torch.as_tensor(act(torch.tensor(stacks, device=device))),

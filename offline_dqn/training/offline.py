@@ -109,7 +109,12 @@ class Run:
             )
         )
         track = self._resources.enter_context(trackers(settings.log, folder, start))
-        scoring = Scoring(plan, self._spare_cores, track, bar.set_postfix_str)
+
+        def announce(text: str) -> None:
+            bar.set_postfix_str(text, refresh=False)
+            bar.update(0)  # which redraws no more often than a log file can bear
+
+        scoring = Scoring(plan, self._spare_cores, track, announce)
         self._resources.push(
             lambda kind, *_: scoring.abandon(leaving=kind in (KeyboardInterrupt, SystemExit))
         )

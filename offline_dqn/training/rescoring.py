@@ -126,7 +126,7 @@ def _play(file: PolicyFile, policy: Policy, settings: EvaluateSettings) -> None:
             with _storing(file.run):
                 file.run.add_episodes(episode_rows(file.updates, match, played))
                 if conditions != usual:
-                    print(f"stored apart from the run's episodes at {_words(usual)}")
+                    print(f"reports list these apart from the run's episodes at {_words(usual)}")
         if settings.video:
             environment, first = policy.for_game(game).protocol, played[0]
             write_video(settings.video, environment, first.emulator_seed, first.actions)

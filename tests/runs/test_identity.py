@@ -100,10 +100,12 @@ def test_a_released_run_is_skipped_rescored_and_extended(released, monkeypatch, 
     assert read_run(longer.folder).settings["extended_from"] == "weights of 2"
 
 
-def test_a_released_run_and_its_repeat_have_one_identity(released):
+def test_a_released_run_and_its_repeat_pool_as_one(released):
     today = plan(STORED / "format1.h5", updates=2, optimizer__lr=1e-30, out=str(released.parent))
     assert (today.folder.path, today.pending) == (released, "evaluate")
-    assert today.record["run_id"] == read_run(released).identity != released.name[-12:]
+    stored = read_run(released)
+    assert today.record["effective_settings"] == stored.settings
+    assert all(today.record[key] == stored.plan[key] for key in ("code", "dataset_hash"))
 
 
 def test_linked_folders_are_read_once_and_a_dead_link_is_named(released, tmp_path_factory):

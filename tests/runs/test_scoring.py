@@ -51,7 +51,7 @@ def test_other_eval_keys_only_evaluate_and_give_what_a_new_run_would(
         fresh.result["episode_scores"],
     )
     assert (again.folder / "metrics.csv").read_text() == (fresh.folder / "metrics.csv").read_text()
-    assert read_run(again.folder).scores.equals(read_run(fresh.folder).scores)
+    assert read_run(again.folder).episodes.equals(read_run(fresh.folder).episodes)
 
     monkeypatch.setattr(scoring, "_play", None)
     assert quick_fit(cartpole, tmp_path / "b", eval={"episodes": 2, "points": 2}).result == (
@@ -66,10 +66,24 @@ def test_evaluate_stores_each_episode_once_and_other_conditions_apart(cartpole, 
     scores = record.final_scores("CartPole-v1")
     assert f"episode_scores: {scores}" in capsys.readouterr().out
     assert (scores[:2], record.result) == (run.result["episode_scores"], run.result)
-    assert record.scores.episodes.tolist() == [4, 4]
+    assert record.episodes.groupby("updates").size().tolist() == [4, 4]
     evaluate(run.folder, episodes=9, epsilon=1.0)
     evaluate(run.folder / "checkpoints" / "8.pt", episodes=1, seed=50)
-    assert read_run(run.folder).scores.episodes.tolist() == [5, 4]
+    assert read_run(run.folder).episodes.groupby("updates").size().tolist() == [5, 4]
+    [other] = read_run(run.folder).rescored
+    assert (other.conditions, len(other.final_scores("CartPole-v1"))) == ({"epsilon": 1}, 9)
+
+
+def test_a_sequence_model_plays_with_its_history_and_the_return_asked_for(cartpole, tmp_path):
+    run = quick_fit(cartpole, tmp_path, "dt", width=16, eval={"episodes": 2, "points": 1})
+    evaluate(run.folder, episodes=2, target_return=-5000)
+    record = read_run(run.folder)
+    [aimed] = record.rescored
+    assert aimed.conditions == {"epsilon": 0.001, "target_return": -5000}
+    expected = evaluate_policy(run.policy.aiming_at(-5000), cartpole, episodes=2).tolist()
+    assert aimed.final_scores("CartPole-v1") == expected
+    with pytest.raises(UserError, match="only algo=dt"):
+        quick_fit(cartpole, tmp_path, eval={"target_return": 3})
 
 
 def test_a_stopped_run_has_a_curve_and_a_newest_policy(cartpole, tmp_path):
@@ -78,7 +92,7 @@ def test_a_stopped_run_has_a_curve_and_a_newest_policy(cartpole, tmp_path):
     [folder] = map(RunFolder, tmp_path.iterdir())
     assert list(folder.kept_policies()) == [24, 40]
     record = read_run(folder.path)
-    assert (record.status, record.scores.updates.tolist()) == ("unfinished", [24])
+    assert (record.status, record.episodes.updates.tolist()) == ("unfinished", [24])
     assert load_policy(tmp_path).weights_sha256 == load_policy(folder.kept_at(40)).weights_sha256
     with pytest.raises(UserError, match="it has 24, 40"):
         load_policy(folder.path, checkpoint=30)
@@ -112,7 +126,7 @@ def test_evaluate_and_export_take_a_users_encoder_and_any_checkpoint(cartpole, t
     with pytest.raises(UserError, match=r"network=FILE.py:Narrow\)$"):
         evaluate(run.folder)
     evaluate(run.folder, network=network, episodes=1, checkpoint=8)
-    assert read_run(run.folder).scores.updates.tolist() == [8]
+    assert read_run(run.folder).episodes.updates.tolist() == [8]
     keys = {"policy": str(run.folder), "out": str(tmp_path / "p.onnx"), "checkpoint": 8}
     export(ExportSettings.check(compose("export", keys | {"network": network})))
     runtime = pytest.importorskip("onnxruntime").InferenceSession(keys["out"])
