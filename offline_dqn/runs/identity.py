@@ -93,6 +93,8 @@ def with_effect(settings: Mapping[str, Any], unused: Iterable[str]) -> dict[str,
     idle |= {key for key in settings if key.startswith("eval.") and key != "eval.holdout"}
     if not settings.get("online.steps"):
         idle |= {key for key in settings if key.startswith("online.")}
+    elif settings["prioritized.enabled"] and settings["online.dataset_share"]:
+        idle.add("online.dataset_share")  # the priorities decide
     whole = settings["subset.fraction"] == 1
     if whole:
         idle.add("subset.pick")
