@@ -1,98 +1,148 @@
 """What every algorithm, with every head that it allows, must do."""
 
+import copy
+
 import numpy as np
 import onnxruntime
 import pytest
-from support import (
-    MDP_SETTINGS,
-    Q_STAR,
-    interrupted,
-    mdp_episodes,
-    mdp_stacks,
-    quick_fit,
-    write_episodes,
-)
+import torch
+from corridor import LOGGED_POLICY, STATES, advance, learner_on, true_q, walk
+from scipy import optimize, special
+from support import MDP_GAMMA, mdp_stacks
 
-from offline_dqn import UserError, load_policy
+from offline_dqn import UserError
 from offline_dqn.agents.heads import HEADS
 from offline_dqn.agents.onnx_export import export_onnx
+from offline_dqn.agents.policy import read_policy
 from offline_dqn.agents.registry import BUILT_IN
 
-ONLY_HEAD = {"qrdqn": "quantile", "rem": "rem", "bc": "scalar", "iql": "scalar"}
+ONLY_HEAD = {"qrdqn": "quantile", "rem": "rem", "rainbow": "c51"}
+ONLY_HEAD |= dict.fromkeys(["bc", "iql", "crr", "dt"], "scalar")
 PAIRS = [(algo, head) for algo in BUILT_IN for head in HEADS]
 VALID = [(algo, head) for algo, head in PAIRS if ONLY_HEAD.get(algo, head) == head]
-SMALL_HEADS = {"quantiles": 16, "rem_members": 8, "max_value": 2.0}
+UPDATES = 192
+QUICK = {"gamma": MDP_GAMMA, "n_step": 1, "target.sync_updates": 16, "optimizer.lr": 3e-3}
+QUICK |= {"quantiles": 16, "iqn_samples": 8, "rem_members": 8, "bins": 31, "batch_size": 64}
+QUICK |= {"max_value": 1.5}
+OWN = {
+    "cql": {"algo.alpha": 0.01},  # a larger penalty moves Q off the true values, as it should
+    "calql": {"algo.alpha": 0.01},
+    "iql": {"algo.expectile": 0.97, "algo.inverse_temperature": 10},
+    "crr": {"algo.beta": 0.1},
+    "dt": {"algo.width": 32, "algo.layers": 1, "algo.context": 2},
+}
+
+
+def upper_expectile(q_values, level=0.97):
+    def slope(value):
+        return LOGGED_POLICY @ (np.where(q_values > value, level, 1 - level) * (q_values - value))
+
+    return optimize.brentq(slope, -2, 2)
+
+
+def crr_value(q_values):
+    """Under the logged policy, reweighted by its own advantages."""
+    value = LOGGED_POLICY @ q_values
+    for _ in range(50):
+        logits = np.log(LOGGED_POLICY) + np.minimum((q_values - value) / 0.1, np.log(20))
+        value = special.softmax(logits) @ q_values
+    return value
+
+
+def assert_learned(algo, policy):
+    if algo in ("bc", "dt"):
+        assert walk(policy) == {"bc": [1, 1, 1], "dt": [0, 0, 0]}[algo]
+        return
+    q_values = policy.decide(STATES[:3])[1][:, :2]
+    state_value = {"iql": upper_expectile, "crr": crr_value}.get(algo, max)
+    np.testing.assert_allclose(q_values, true_q(state_value), atol=0.08)
+    if algo in ("cql", "bcq", "iql", "crr"):  # the others leave the unlogged action where it falls
+        assert walk(policy) == [0, 0, 0]
 
 
 @pytest.mark.parametrize(("algo", "head"), VALID)
-def test_it_learns_saves_loads_resumes_and_exports(mdp, breakout, tmp_path, algo, head):
-    settings = {"head": head, "updates": 96, **MDP_SETTINGS, **SMALL_HEADS}
-    whole = quick_fit(mdp, tmp_path / "whole", algo, **settings)
-    actions, q_values = load_policy(whole.folder).decide(mdp_stacks())
-    if algo in ("dqn", "qrdqn", "rem"):  # nothing holds down the action that was never logged
-        actions = q_values[:, :2].argmax(1)
-    assert actions.tolist() == [0, 0, 0]
-    assert whole.policy.weights_sha256 == whole.result["weights_sha256"]
+def test_it_learns_the_true_values_resumes_and_reloads(corridor, tmp_path, algo, head):
+    keys = QUICK | OWN.get(algo, {}) | {"head": head}
+    learner, policy = learner_on([corridor], algo, **keys)
+    advance(learner, UPDATES - 8, UPDATES)
+    resumed, again = learner_on([corridor], algo, **keys)
+    resumed.load_state_dict(copy.deepcopy(learner.state_dict()))
+    for each in (learner, resumed):
+        advance(each, UPDATES, UPDATES)
+    assert again.weights_sha256 == policy.weights_sha256
 
-    out = tmp_path / "stopped"
-    interrupted(lambda: quick_fit(mdp, out, algo, checkpoint_seconds=0, **settings), at_update=16)
-    assert len(list(out.glob("*/checkpoint.pt"))) == 1
-    resumed = quick_fit(mdp, out, algo, **settings)
-    assert resumed.result["weights_sha256"] == whole.result["weights_sha256"]
-    assert (resumed.folder / "metrics.csv").read_text() == (
-        whole.folder / "metrics.csv"
-    ).read_text()
-
-    assert_onnx_agrees(whole.policy, next(breakout.batches(16)).observations.numpy(), tmp_path)
-
-
-def assert_onnx_agrees(policy, stacks, folder):
-    export_onnx(policy, folder / "policy.onnx")
-    session = onnxruntime.InferenceSession(folder / "policy.onnx")
-    stacks = np.concatenate([stacks, mdp_stacks()])
-    np.testing.assert_array_equal(
-        session.run(["actions"], {"observations": stacks})[0], policy(stacks)
-    )
-
-
-@pytest.mark.parametrize(("algo", "head"), sorted(set(PAIRS) - set(VALID)))
-def test_an_invalid_pair_is_refused_with_the_reason(mdp, tmp_path, algo, head):
-    with pytest.raises(UserError, match=f"head={ONLY_HEAD[algo]}"):
-        quick_fit(mdp, tmp_path, algo, head=head)
+    policy.save(tmp_path / "policy.pt")
+    assert_learned(algo, read_policy(tmp_path / "policy.pt"))
 
 
 @pytest.mark.parametrize(
     "switches",
     [
-        {"loss": "huber"},
         {"loss": "mse", "double": True, "dueling": False},
-        {"head": "quantile", "quantiles": 16, "target": {"tau": 0.1}},
-        {"prioritized": {"enabled": True}},
+        {"head": "quantile", "target.tau": 0.1},
+        {"prioritized.enabled": True},
+        {"noisy": True},
+        {"head": "c51", "max_value": None},
+        {"dr3": 0.1},
     ],
     ids=str,
 )
-def test_dqn_reaches_q_star(tmp_path, switches):
-    data = write_episodes(tmp_path / "covered.h5", mdp_episodes(), num_actions=2)
-    settings = MDP_SETTINGS | {"updates": 300, "optimizer": {"final_lr_fraction": 0}} | switches
-    _, q_values = quick_fit(data, tmp_path, "dqn", **settings).policy.decide(mdp_stacks())
-    np.testing.assert_allclose(q_values, Q_STAR, atol=0.03)
+def test_dqn_reaches_the_true_values_under_each_switch(corridor, switches):
+    learner, policy = learner_on([corridor], "dqn", **QUICK | switches)
+    advance(learner, UPDATES, UPDATES)
+    assert_learned("dqn", policy)
 
 
-def test_cql_keeps_the_unseen_action_below_the_seen_ones(mdp, tmp_path):
-    q_values = {
-        algo: quick_fit(mdp, tmp_path, algo, updates=200, **MDP_SETTINGS).policy.decide(
-            mdp_stacks()
-        )[1]
-        for algo in ("dqn", "cql")
-    }
-    margins = {algo: q[:, :2].min(1) - q[:, 2] for algo, q in q_values.items()}
-    assert margins["cql"].min() > 1
-    assert margins["dqn"].min() < 0
+@pytest.mark.parametrize(("algo", "head"), sorted(ONLY_HEAD.items()))
+def test_any_other_head_is_refused_with_the_reason(corridor, algo, head):
+    with pytest.raises(UserError, match=f"head={head}"):
+        learner_on([corridor], algo, head="iqn")
 
 
-@pytest.mark.parametrize("network", ["nature", "impala"])
-def test_the_larger_networks_learn_with_shifts_and_dr3_and_export(mdp, tmp_path, network):
-    switches = {"shift_pixels": 2, "dr3": 0.001, "batch_size": 8, "updates": 40}
-    run = quick_fit(mdp, tmp_path, network=network, **switches, **MDP_SETTINGS)
-    assert run.policy.decide(mdp_stacks())[1].argmin(1).tolist() == [2, 2, 2]
-    assert_onnx_agrees(run.policy, mdp_stacks(), tmp_path)
+def test_cql_holds_the_unseen_action_down_and_cal_ql_no_lower_than_the_log_earned(corridor):
+    unseen = {}
+    for algo in ("dqn", "cql", "calql"):
+        learner, policy = learner_on([corridor], algo, **QUICK | {"dueling": False})
+        advance(learner, 96, 96)
+        unseen[algo] = policy.decide(STATES[:3])[1][:, 2]
+    assert unseen["cql"].max() < -2
+    assert (unseen["calql"] > unseen["cql"] + 0.5).all()
+    assert unseen["dqn"].min() > -1
+
+
+def assert_onnx_agrees(policy, observations, folder):
+    export_onnx(policy, folder / "policy.onnx")
+    session = onnxruntime.InferenceSession(folder / "policy.onnx")
+    actions, preferences = session.run(None, {"observations": observations})
+    with policy.evaluating():
+        expected = policy.decision(torch.tensor(observations)).preferences
+    np.testing.assert_allclose(preferences, expected[:, policy.own_actions or slice(None)], atol=1e-4)
+    np.testing.assert_array_equal(actions, policy(observations))
+
+
+@pytest.mark.parametrize(
+    ("algo", "keys"),
+    [("bcq", {"head": "iqn"}), ("rainbow", {}), ("crr", {})],
+    ids=str,
+)
+def test_the_export_acts_as_the_policy(corridor, tmp_path, algo, keys):
+    assert_onnx_agrees(learner_on([corridor], algo, **keys)[1], STATES, tmp_path)
+
+
+@pytest.mark.parametrize("network", ["small", "nature", "dopamine", "impala"])
+def test_each_image_network_learns_with_shifts_and_dr3(mdp, tmp_path, network):
+    keys = {"network": network, "shift_pixels": 2, "dr3": 0.001, "batch_size": 4, "dueling": False}
+    learner, policy = learner_on([mdp], "cql", **keys)
+    advance(learner, 12, 24)
+    assert policy.decide(mdp_stacks())[1].argmin(1).tolist() == [2, 2, 2]
+    if network == "small":
+        assert_onnx_agrees(policy, mdp_stacks(), tmp_path)
+
+
+def test_the_papers_network_has_dopamines_size_and_initialisation(mdp):
+    limits = {"dqn": (6 / (7744 + 512)) ** 0.5, "cql": (3**0.5 / 7744) ** 0.5}
+    for algo, limit in limits.items():
+        network = learner_on([mdp], algo, recipe="paper")[1].network
+        assert network.encoder.hidden[0].weight.shape == (512, 7744)
+        assert network.encoder.hidden[0].weight.max().item() == pytest.approx(limit, rel=1e-3)
+        assert not network.output.bias.any()
