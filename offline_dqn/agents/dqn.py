@@ -19,6 +19,9 @@ class DQN(Algorithm):
     double: bool = False
     dr3: NonNegative = 0.0
 
+    def revisions(self, architecture: Architecture) -> dict[str, int]:
+        return {"dr3": 2} if self.dr3 and architecture.network == "small" else {}
+
     def loss(self, network: QNetwork, target: Target, batch: Batch) -> Loss:
         head, next_features = network.head, None
         features = network.encoder(batch.observations)
@@ -41,7 +44,10 @@ class DQN(Algorithm):
         q_values = only_legal(head.q_values(outputs), batch.legal)
         loss = Loss(td_loss, td_errors, q_values, {"td_loss": td_loss})
         if self.dr3 and next_features is not None:
-            loss = loss.plus("dr3", feature_overlap(features, next_features), self.dr3)
+            overlap = feature_overlap(features, next_features)
+            # Layer norm makes the sum about 100 times that of the networks DR3 was tuned on.
+            per_feature = 1 / features.shape[1] if network.has_layer_norm else 1
+            loss = loss.plus("dr3", overlap * per_feature, self.dr3)
         return self.extend(loss, network, batch, features)
 
     def next_actions(

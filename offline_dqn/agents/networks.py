@@ -49,7 +49,7 @@ class EncodingNetwork(Network):
 
     def __init__(self, architecture: Architecture, dueling: bool = False) -> None:
         super().__init__()
-        self.architecture = architecture
+        self.architecture, self.has_layer_norm = architecture, architecture.network == "small"
         name, observations = architecture.network, architecture.observations
         if architecture.has_own_network:
             self.encoder = OwnEncoder(name, observations)

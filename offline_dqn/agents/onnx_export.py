@@ -40,7 +40,7 @@ def export_onnx(policy: Policy, out: Path) -> None:
         torch.zeros(2, *wanted.shape, dtype=getattr(torch, wanted.dtype))
     )
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+    with warnings.catch_warnings(action="ignore", category=Warning):
         program = torch.onnx.export(
             _Greedy(policy).eval(),
             tuple(inputs.values()),

@@ -3,10 +3,12 @@
 import ast
 import importlib.util
 import inspect
+import os
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -16,17 +18,16 @@ from offline_dqn.errors import UserError
 from offline_dqn.files import PACKAGE, json_sha256, user_path
 
 Base = TypeVar("Base")
-_LIBRARIES = [
-    Path(folder).resolve()
-    for folder in (
-        *(sysconfig.get_path("stdlib"), PACKAGE),
-        *(*site.getsitepackages(), site.getusersitepackages()),
-    )
-]
+_LIBRARIES = tuple(
+    f"{Path(folder).resolve()}{os.sep}"
+    for folder in (sysconfig.get_path("stdlib"), PACKAGE, site.USER_SITE, *site.getsitepackages())
+    if folder
+)
 _given: dict[str, type] = {}
-_loaded: dict[Path, ModuleType] = {}
-_imported_as: dict[tuple[Path, str], tuple[ModuleSpec | None, str]] = {}
-"""The code that each file had when its module was first met."""
+_loaded: dict[Path, tuple[ModuleType, dict[Path, str]]] = {}
+_hashes: dict[type, str] = {}
+_imported_as: dict[str, tuple[ModuleSpec, str]] = {}
+"""The code that each module had when it was first met. Reloading gives a module a new spec."""
 
 
 def source_of(kind: type) -> str:
@@ -48,7 +49,7 @@ def load_class(source: str, base: type[Base], key: str, afresh: bool = True) -> 
             if path.suffix != ".py" or not path.is_file():
                 raise UserError(f"{key}={source} should be FILE.py:Class; no such Python file")
             _import(path)
-        kind = getattr(_loaded[path], name, None)
+        kind = getattr(_loaded[path][0], name, None)
     if not (isinstance(kind, type) and issubclass(kind, base)):
         raise UserError(f"{key}: {path} has no subclass of {base.__name__} named {name!r}")
     return kind
@@ -56,6 +57,8 @@ def load_class(source: str, base: type[Base], key: str, afresh: bool = True) -> 
 
 def code_hash(kind: type) -> str:
     """Of the class's file and the user's own modules that it imports, comments and layout aside."""
+    if kind in _hashes:
+        return _hashes[kind]
     code = _own_modules(_file_of(kind))
     for path in _edited(code):
         raise UserError(f"{path} was edited after it was imported; reload it, or restart Python")
@@ -71,25 +74,21 @@ def _file_of(kind: type) -> Path:
 
 def _import(path: Path) -> None:
     """As Python runs a script, with its folder first on the path; relative imports work too."""
-    sys.path[:] = [str(path.parent), *(entry for entry in sys.path if entry != str(path.parent))]
+    folder = path.parent
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
     importlib.invalidate_caches()
-    if path in _loaded:
-        code = _own_modules(path)
-        if not _edited(code):
-            return
-        _forget(set(code))
-    # Another folder's `helper` must not stand in for this one's.
-    beside = {each for each in _own_modules(path) if each.parent == path.parent}
-    for each in beside:
-        other = _path_of(sys.modules.get(each.stem))
-        if other and other != each and _is_own(other):
-            del sys.modules[each.stem]
-    package = f"own_code_{json_sha256(str(path.parent))[:12]}"
-    sys.modules.setdefault(package, ModuleType(package)).__path__ = [str(path.parent)]
-    spec = importlib.util.spec_from_file_location(f"{package}.{path.stem.replace('.', '_')}", path)
-    assert spec is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    _loaded.pop(path, None)
+    code = _own_modules(path)
+    _forget(lambda name, file: file not in code and _is_shadowed(name, folder))
+    if path in _loaded and _loaded[path][1] == code:
+        return
+    if path in _loaded or _edited(code):
+        _forget(lambda name, file: file in code)
+    name = f"own_code_{json_sha256(str(folder))[:12]}"
+    package = sys.modules[name] = ModuleType(name)
+    package.__path__ = [str(folder)]
+    module = ModuleType(f"{name}.{path.stem}")
+    module.__file__, module.__package__ = str(path), name
+    sys.modules[module.__name__] = module
     # Cached bytecode can outlive an edit made within the second, and the hash must be of what runs.
     writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
@@ -98,41 +97,53 @@ def _import(path: Path) -> None:
         raise UserError(f"{path} cannot be run: {error}") from error
     finally:
         sys.dont_write_bytecode = writes
-    _loaded[path] = module
-    _edited(_own_modules(path))
+    _loaded[path] = module, (code := _own_modules(path))  # it may have added to the path
+    _edited(code)
+    for kind in vars(module).values():
+        if isinstance(kind, type) and kind.__module__ == module.__name__:
+            _hashes[kind] = json_sha256(sorted(code.values()))
 
 
-def _forget(paths: set[Path]) -> None:
+def _imported() -> Iterator[tuple[str, ModuleSpec, Path]]:
+    """The user's own modules that Python has imported."""
     for name, module in list(sys.modules.items()):
-        if name != "__main__" and _path_of(module) in paths:
-            del sys.modules[name]
+        spec = getattr(module, "__dict__", {}).get("__spec__")
+        if isinstance(spec, ModuleSpec) and name != "__main__" and (file := _own_file(spec.origin)):
+            yield name, spec, file
+
+
+def _is_shadowed(name: str, folder: Path) -> bool:
+    """Another folder's `helper` must not stand in for this one's."""
+    here = folder.joinpath(*name.split("."))
+    files = [file for file in (here.with_suffix(".py"), here / "__init__.py") if file.is_file()]
+    return bool(files) and _own_file(sys.modules[name].__file__) not in files
+
+
+def _forget(is_stale: Callable[[str, Path], bool]) -> None:
+    for name in [name for name, _, file in _imported() if is_stale(name, file)]:
+        del sys.modules[name]
+        package, _, child = name.rpartition(".")
+        getattr(sys.modules.get(package), "__dict__", {}).pop(child, None)
 
 
 def _edited(code: dict[Path, str]) -> list[Path]:
     """The files whose imported module is of other code. A module that is new is noted."""
-    names, edited = {path.name for path in code}, []
-    for module in list(sys.modules.values()):
-        known = getattr(module, "__dict__", {})
-        if not str(known.get("__file__")).endswith(tuple(names)) or not known.get("__spec__"):
-            continue
-        if (path := _path_of(module)) in code:
-            first = _imported_as.setdefault(
-                (path, known["__name__"]), (module.__spec__, code[path])
-            )
-            if first[0] is not module.__spec__:
-                _imported_as[path, known["__name__"]] = module.__spec__, code[path]
-            elif first[1] != code[path]:
-                edited.append(path)
+    edited = []
+    for name, spec, file in _imported():
+        if file in code:
+            if name not in _imported_as or _imported_as[name][0] is not spec:
+                _imported_as[name] = spec, code[file]
+            edited += [file] * (_imported_as[name][1] != code[file])
     return edited
 
 
-def _path_of(module: ModuleType | None) -> Path | None:
-    file = getattr(module, "__dict__", {}).get("__file__")
-    return Path(file).resolve() if isinstance(file, str) else None
-
-
-def _is_own(path: Path) -> bool:
-    return path.suffix == ".py" and not any(map(path.is_relative_to, _LIBRARIES))
+@cache
+def _own_file(origin: str | None) -> Path | None:
+    """Unless it is compiled, or part of Python or of an installed library."""
+    if not origin or not origin.endswith(".py") or origin.startswith(_LIBRARIES):
+        return None
+    path = Path(origin).resolve()
+    return None if str(path).startswith(_LIBRARIES) else path
 
 
 def _own_modules(start: Path) -> dict[Path, str]:
@@ -146,7 +157,7 @@ def _own_modules(start: Path) -> dict[Path, str]:
                 raise UserError(f"{path}, line {error.lineno}: {error.msg}") from None
             code[path] = ast.unparse(_WithoutDocstrings().visit(tree))
             for name, level in _imports(tree):
-                waiting += filter(_is_own, _files_of(name, level, path))
+                waiting += filter(None, map(_own_file, _files_of(name, level, path)))
     return code
 
 
@@ -168,18 +179,17 @@ def _imports(tree: ast.AST) -> Iterator[tuple[str, int]]:
                     yield name.lstrip("."), len(name) - len(name.lstrip("."))
 
 
-def _files_of(name: str, level: int, importer: Path) -> Iterator[Path]:
+def _files_of(name: str, level: int, importer: Path) -> Iterator[str | None]:
     """The files that importing `name` runs: those of its packages, then its own."""
     folders = [str(importer.parents[level - 1])] if level else None
     if level and (package := importer.parents[level - 1] / "__init__.py").is_file():
-        yield package
+        yield str(package)
     for part in name.split("."):
         if folders is None:
             spec = PathFinder.find_spec(part) or _installed(part)
         else:
             spec = PathFinder.find_spec(part, folders)
-        if spec and spec.has_location:
-            yield Path(str(spec.origin)).resolve()
+        yield spec.origin if spec else None
         if not (spec and (folders := list(spec.submodule_search_locations or []))):
             return
 

@@ -3,34 +3,27 @@
 import copy
 
 import numpy as np
-import onnxruntime
 import pytest
-import torch
-from corridor import LOGGED_POLICY, STATES, advance, learner_on, true_q, walk
+from corridor import (
+    LOGGED_POLICY,
+    ONLY_HEAD,
+    OWN,
+    QUICK,
+    STATES,
+    VALID,
+    advance,
+    assert_onnx_agrees,
+    learner_on,
+    true_q,
+    walk,
+)
 from scipy import optimize, special
-from support import MDP_GAMMA, mdp_stacks
+from support import mdp_stacks
 
 from offline_dqn import UserError
-from offline_dqn.agents.heads import HEADS
-from offline_dqn.agents.onnx_export import export_onnx
 from offline_dqn.agents.policy import read_policy
-from offline_dqn.agents.registry import BUILT_IN
 
-ONLY_HEAD = {"qrdqn": "quantile", "rem": "rem", "rainbow": "c51"}
-ONLY_HEAD |= dict.fromkeys(["bc", "iql", "crr", "dt"], "scalar")
-PAIRS = [(algo, head) for algo in BUILT_IN for head in HEADS]
-VALID = [(algo, head) for algo, head in PAIRS if ONLY_HEAD.get(algo, head) == head]
 UPDATES = 192
-QUICK = {"gamma": MDP_GAMMA, "n_step": 1, "target.sync_updates": 16, "optimizer.lr": 3e-3}
-QUICK |= {"quantiles": 16, "iqn_samples": 8, "rem_members": 8, "bins": 31, "batch_size": 64}
-QUICK |= {"max_value": 1.5}
-OWN = {
-    "cql": {"algo.alpha": 0.01},  # a larger penalty moves Q off the true values, as it should
-    "calql": {"algo.alpha": 0.01},
-    "iql": {"algo.expectile": 0.97, "algo.inverse_temperature": 10},
-    "crr": {"algo.beta": 0.1},
-    "dt": {"algo.width": 32, "algo.layers": 1, "algo.context": 2},
-}
 
 
 def upper_expectile(q_values, level=0.97):
@@ -108,16 +101,6 @@ def test_cql_holds_the_unseen_action_down_and_cal_ql_no_lower_than_the_log_earne
     assert unseen["cql"].max() < -2
     assert (unseen["calql"] > unseen["cql"] + 0.5).all()
     assert unseen["dqn"].min() > -1
-
-
-def assert_onnx_agrees(policy, observations, folder):
-    export_onnx(policy, folder / "policy.onnx")
-    session = onnxruntime.InferenceSession(folder / "policy.onnx")
-    actions, preferences = session.run(None, {"observations": observations})
-    with policy.evaluating():
-        expected = policy.decision(torch.tensor(observations)).preferences
-    np.testing.assert_allclose(preferences, expected[:, policy.own_actions or slice(None)], atol=1e-4)
-    np.testing.assert_array_equal(actions, policy(observations))
 
 
 @pytest.mark.parametrize(

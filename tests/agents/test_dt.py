@@ -2,8 +2,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from corridor import STATES, advance, learner_on, walk
-from test_contract import OWN, QUICK
+from corridor import OWN, QUICK, STATES, advance, learner_on, walk
 
 from offline_dqn import UserError
 from offline_dqn.agents.onnx_export import export_onnx

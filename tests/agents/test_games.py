@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from corridor import learner_on
+from corridor import OWN, assert_onnx_agrees, learner_on
 from support import mdp_episodes, mdp_stacks, write_episodes
-from test_contract import OWN, assert_onnx_agrees
 
 from offline_dqn import UserError
 from offline_dqn.agents.algorithm import Algorithm
@@ -36,17 +35,27 @@ def favour(network, action):
 
 @pytest.mark.parametrize("algo", ["dqn", "cql", "calql", "bcq", "iql", "crr", "bc", "dt"])
 def test_an_illegal_action_changes_no_loss_and_no_decision(games, algo):
-    keys = {"dueling": False} | OWN.get(algo, {}) | ({"algo.logit_penalty": 0} if algo == "bcq" else {})
+    keys = (
+        {"dueling": False}
+        | OWN.get(algo, {})
+        | ({"algo.logit_penalty": 0} if algo == "bcq" else {})
+    )
     learner, policy = learner_on(games, algo, **keys)
-    batch = learner.sampler.batch(torch.arange(len(learner.sampler))[
-        learner.sampler.memories[0].kinds == learner.sampler.memories[0].kinds[0]
-    ])
+    batch = learner.sampler.batch(
+        torch.arange(len(learner.sampler))[
+            learner.sampler.memories[0].kinds == learner.sampler.memories[0].kinds[0]
+        ]
+    )
 
     def look():
         loss = policy.algorithm.loss(policy.network, Target(policy.network), batch).per_sample
         actor = policy.for_game("breakout").actor(3)
         actions, _ = actor(mdp_stacks(), np.zeros(3), np.full(3, -1))
-        return loss, policy.network.decide_logged(batch).preferences.argmax(1), torch.tensor(actions)
+        return (
+            loss,
+            policy.network.decide_logged(batch).preferences.argmax(1),
+            torch.tensor(actions),
+        )
 
     before = look()
     favour(policy.network, IN_NEITHER_GAME)

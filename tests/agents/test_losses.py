@@ -104,6 +104,7 @@ class Table(QNetwork):
 
     def __init__(self, head_name="scalar"):
         Network.__init__(self)
+        self.has_layer_norm = False
         self.head, self.encoder = head(head_name), torch.nn.Identity()
         self.logits = lambda features: features[:, 3:6]
         self.state_value = lambda features: features[:, 6:]

@@ -5,8 +5,7 @@ import sys
 
 import pytest
 import torch
-from corridor import STATES, advance, learner_on, walk
-from test_contract import OWN, QUICK, VALID, assert_onnx_agrees
+from corridor import OWN, QUICK, STATES, VALID, advance, assert_onnx_agrees, learner_on, walk
 
 from offline_dqn import UserError
 from offline_dqn.agents.own_code import code_hash, load_class, source_of
