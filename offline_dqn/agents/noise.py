@@ -40,14 +40,11 @@ class NoisyLinear(nn.Module):
 
 
 def add_noise(module: nn.Module) -> None:
-    """Replace every linear layer in `module` by a noisy one."""
-    for name, child in module.named_children():
-        if type(child) is OutputLinear:
-            setattr(module, name, NoisyLinear(*child.weight.shape))
-        elif type(child) is nn.Linear:
-            setattr(module, name, NoisyLinear(child.in_features, child.out_features))
-        else:
-            add_noise(child)
+    """Make the last linear layer in `module` a noisy one. What comes before it only perceives."""
+    linear = nn.Linear | OutputLinear
+    name, layer = [each for each in module.named_modules() if isinstance(each[1], linear)][-1]
+    outputs = len(layer.bias)
+    module.set_submodule(name, NoisyLinear(layer.weight.numel() // outputs, outputs))
 
 
 def noisy_layers(network: nn.Module) -> list[NoisyLinear]:

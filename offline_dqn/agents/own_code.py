@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import TypeVar
 
 from offline_dqn.errors import UserError
-from offline_dqn.files import PACKAGE, json_sha256, user_path
+from offline_dqn.files import PACKAGE, file_sha256, json_sha256, user_path
 
 Base = TypeVar("Base")
 _LIBRARIES = tuple(
@@ -63,6 +63,12 @@ def code_hash(kind: type) -> str:
     for path in _edited(code):
         raise UserError(f"{path} was edited after it was imported; reload it, or restart Python")
     return json_sha256(sorted(code.values()))
+
+
+def format_1_hash(kind: type) -> str:
+    """Format 1 hashed the file's bytes, which tells all only if it imports no other own module."""
+    path = _file_of(kind)
+    return file_sha256(path) if len(_own_modules(path)) == 1 else code_hash(kind)
 
 
 def _file_of(kind: type) -> Path:

@@ -1,5 +1,6 @@
 """From `algo.*` settings to an `Algorithm`, built in or from the user's own file."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch import nn
@@ -14,7 +15,6 @@ from offline_dqn.agents.dqn import DQN, QRDQN, REM, Rainbow
 from offline_dqn.agents.dt import DT
 from offline_dqn.agents.iql import IQL
 from offline_dqn.agents.own_code import code_hash, load_class
-from offline_dqn.agents.own_code import source_of as source_of
 from offline_dqn.errors import UserError, unknown
 from offline_dqn.settings import Architecture, Learning
 
@@ -71,13 +71,17 @@ def is_ours(code: Any) -> bool:
     return code.__module__.startswith("offline_dqn.agents.")
 
 
-def code_identity(algorithm: Algorithm, architecture: Architecture | None = None) -> dict[str, Any]:
+def code_identity(
+    algorithm: Algorithm,
+    architecture: Architecture | None = None,
+    hash_of: Callable[[type], str] = code_hash,
+) -> dict[str, Any]:
     """Our classes by their versions, and a user's by the hash of their code."""
     identity: dict[str, Any] = {}
     for kind in type(algorithm).__mro__:
         if issubclass(kind, Algorithm):
             if not is_ours(kind):
-                identity[kind.__name__] = code_hash(kind)
+                identity[kind.__name__] = hash_of(kind)
             elif kind.version:
                 identity[kind.__name__] = kind.version
     if architecture is not None:

@@ -30,7 +30,7 @@ ONLY_HEAD = {"qrdqn": "quantile", "rem": "rem", "rainbow": "c51"}
 ONLY_HEAD |= dict.fromkeys(["bc", "iql", "crr", "dt"], "scalar")
 PAIRS = [(algo, head) for algo in BUILT_IN for head in HEADS]
 VALID = [(algo, head) for algo, head in PAIRS if ONLY_HEAD.get(algo, head) == head]
-QUICK = {"gamma": MDP_GAMMA, "n_step": 1, "target.sync_updates": 16, "optimizer.lr": 1e-3}
+QUICK = {"gamma": MDP_GAMMA, "n_step": 1, "target.sync_updates": 16, "optimizer.lr": 7e-4}
 QUICK |= {"quantiles": 16, "iqn_samples": 8, "rem_members": 8, "bins": 31, "batch_size": 64}
 QUICK |= {"max_value": 1.5}
 OWN = {
