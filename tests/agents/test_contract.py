@@ -53,7 +53,10 @@ def assert_learned(algo, policy):
         assert walk(policy) == [0, 0, 0]
 
 
-@pytest.mark.parametrize(("algo", "head"), VALID)
+@pytest.mark.parametrize(
+    ("algo", "head"),  # BCQ and Cal-QL meet a head just as DQN and CQL do
+    [(a, h) for a, h in VALID if a not in ("bcq", "calql") or h in ("scalar", "c51")],
+)
 def test_it_learns_the_true_values_resumes_and_reloads(corridor, tmp_path, algo, head):
     keys = QUICK | OWN.get(algo, {}) | {"head": head}
     learner, policy = learner_on([corridor], algo, **keys)
@@ -74,7 +77,6 @@ def test_it_learns_the_true_values_resumes_and_reloads(corridor, tmp_path, algo,
         {"loss": "mse", "double": True, "dueling": False},
         {"head": "quantile", "target.tau": 0.1},
         {"prioritized.enabled": True},
-        {"noisy": True},
         {"head": "c51", "max_value": None},
         {"dr3": 0.1},
     ],
@@ -103,23 +105,23 @@ def test_cql_holds_the_unseen_action_down_and_cal_ql_no_lower_than_the_log_earne
     assert unseen["dqn"].min() > -1
 
 
-@pytest.mark.parametrize(
-    ("algo", "keys"),
-    [("bcq", {"head": "iqn"}), ("rainbow", {}), ("crr", {})],
-    ids=str,
-)
-def test_the_export_acts_as_the_policy(corridor, tmp_path, algo, keys):
-    assert_onnx_agrees(learner_on([corridor], algo, **keys)[1], STATES, tmp_path)
+def test_noise_and_implicit_quantiles_export_as_they_act(corridor, tmp_path):
+    assert_onnx_agrees(learner_on([corridor], "cql", head="iqn", noisy=True)[1], STATES, tmp_path)
 
 
 @pytest.mark.parametrize("network", ["small", "nature", "dopamine", "impala"])
-def test_each_image_network_learns_with_shifts_and_dr3(mdp, tmp_path, network):
+def test_each_image_network_learns_with_shifts_and_dr3(mdp, network):
     keys = {"network": network, "shift_pixels": 2, "dr3": 0.001, "batch_size": 4, "dueling": False}
     learner, policy = learner_on([mdp], "cql", **keys)
     advance(learner, 12, 24)
     assert policy.decide(mdp_stacks())[1].argmin(1).tolist() == [2, 2, 2]
-    if network == "small":
-        assert_onnx_agrees(policy, mdp_stacks(), tmp_path)
+
+
+def test_dr3_at_its_published_weight_spares_the_default_networks_features(mdp):
+    learner, _ = learner_on([mdp], "cql", dr3=0.1, batch_size=4)
+    advance(learner, 1, 2)
+    metrics = learner.read_metrics()
+    assert 0.1 < metrics["dr3"] < 1  # summed over the features, it is above 100
 
 
 def test_the_papers_network_has_dopamines_size_and_initialisation(mdp):

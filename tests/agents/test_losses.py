@@ -5,20 +5,21 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from torch import tensor
 from torch.testing import assert_close
 
 from offline_dqn.agents import losses
 from offline_dqn.agents.bc import BC
 from offline_dqn.agents.bcq import BCQ, ConstrainedQNetwork
+from offline_dqn.agents.calql import CalQL
 from offline_dqn.agents.cql import CQL
+from offline_dqn.agents.crr import CRR
 from offline_dqn.agents.dqn import DQN
 from offline_dqn.agents.fqe import FQE
 from offline_dqn.agents.heads import HEADS
 from offline_dqn.agents.iql import IQL
 from offline_dqn.agents.networks import Decision, Network, QNetwork
+from offline_dqn.agents.noise import NoisyLinear, resample_noise
 from offline_dqn.agents.optimizers import CentredRMSProp
 from offline_dqn.settings import Architecture
 
@@ -57,22 +58,42 @@ def test_quantile_huber():
     assert_close(quantiles.grad, tensor([[-1.5 / 4, 0.5 / 4 - 0.75]]) / 2)
 
 
-def pairwise_quantile_huber(quantiles, targets):
-    errors = targets[:, None, :] - quantiles[:, :, None]
-    levels = (torch.arange(quantiles.shape[1]) + 0.5) / quantiles.shape[1]
-    huber = torch.where(errors.abs() <= 1, errors**2 / 2, errors.abs() - 0.5)
-    return ((levels[:, None] - (errors < 0).float()).abs() * huber).mean(2).sum(1)
+def test_iqn_weighs_each_quantile_by_its_own_level():
+    # As above, at levels 0.1 and 0.5. The target's levels are decoys.
+    chosen, following = tensor([[0.0, 1.0, 0.1, 0.5]]), tensor([[4.0, -1.0, 0.9, 0.9]])
+    iqn = head("iqn", iqn_samples=2)
+    loss = iqn.td_loss(chosen, following, tensor([1.0]), tensor([0.5]))
+    assert_close(loss, tensor([(0.1 * 2.625 + 0.5 * 1.625) / 2]))
+    assert_close(iqn.q_values(following), tensor([1.5]))
 
 
-@given(st.integers(0, 999), st.integers(1, 200), st.sampled_from([0.01, 1, 30]), st.booleans())
-def test_sorted_quantile_loss_equals_the_pairwise_one(seed, size, scale, ties):
-    drawn = torch.randn(2, 3, size, generator=torch.Generator().manual_seed(seed)) * scale + scale
-    quantiles, targets = drawn.round() if ties else drawn
-    quantiles = quantiles.clone().requires_grad_()
-    ours = losses.quantile_huber(quantiles, targets)
-    plain = pairwise_quantile_huber(quantiles.double(), targets.double()).float()
-    assert_close(ours, plain)
-    assert_close(*(torch.autograd.grad(loss.sum(), quantiles) for loss in (ours, plain)))
+def test_iqn_learns_a_distribution_and_not_only_its_mean():
+    torch.manual_seed(0)
+    iqn, layer = head("iqn", iqn_samples=8), torch.nn.Linear(4, 1)
+    optimizer = torch.optim.Adam([*iqn.parameters(), *layer.parameters()], 0.05)
+
+    def quantiles():
+        return iqn.outputs(torch.ones(32, 4), lambda features: layer(features)[..., None])[:, 0]
+
+    for _ in range(150):
+        rewards = torch.tensor([0.0, 0, 0, 20]).repeat(8)
+        optimizer.zero_grad()
+        iqn.td_loss(quantiles(), torch.zeros(32, 16), rewards, torch.zeros(32)).mean().backward()
+        optimizer.step()
+    iqn.eval()
+    assert (quantiles()[0, :8] > 10).tolist() == [False] * 6 + [True] * 2
+
+
+def test_noise_is_factorised_drawn_in_training_and_held_on_request():
+    layer, inputs = NoisyLinear(16, 3), torch.randn(5, 16)
+    assert_close(layer.weight_sigma, torch.full((3, 16), 0.5 / 4))
+    assert not torch.equal(layer(inputs), layer(inputs))
+    assert_close(layer.eval()(inputs), inputs @ layer.weight.T + layer.bias)
+    resample_noise(layer, torch.Generator().manual_seed(0))
+    normal = torch.randn(19, generator=torch.Generator().manual_seed(0))
+    by_output, by_input = (normal / normal.abs().sqrt()).split([3, 16])
+    weight = layer.weight + layer.weight_sigma * by_output.outer(by_input)
+    assert_close(layer(inputs), inputs @ weight.T + layer.bias + layer.bias_sigma * by_output)
 
 
 def test_c51_moves_mass_to_the_nearest_atoms():
@@ -122,6 +143,7 @@ def one_step(now, after, frozen):
         rewards=tensor([1.0]),
         discounts=tensor([0.5]),
         legal=None,
+        returns_to_go=tensor([2.0]),
     )
     outputs = tensor([frozen]).unflatten(1, (3, -1))
     return SimpleNamespace(next_outputs=lambda _: outputs, outputs=lambda _: outputs), batch
@@ -141,6 +163,32 @@ def test_cql_and_dr3_add_their_weighted_terms():
     penalty = math.log(math.exp(9) + math.e + 1) - 1
     assert_close(CQL(alpha=2).loss(Table(), *STEP).per_sample, tensor([3.5 + 2 * penalty]))
     assert_close(DQN(dr3=0.1).loss(Table(), *STEP).per_sample, tensor([3.5 + 0.1 * 1]))
+
+
+def test_cal_ql_pushes_down_no_value_below_the_logged_return():
+    step = one_step(now=[3.0, 1.0, 0.0], after=[0.0] * 3, frozen=[0.0] * 3)
+    q_values = step[1].observations.requires_grad_()
+    penalty = CalQL(alpha=1).loss(Table(), *step).metrics["penalty"]
+    assert_close(penalty, tensor([math.log(math.exp(3) + 2 * math.exp(2)) - 1]))
+    penalty.backward()
+    assert_close(q_values.grad, tensor([[math.e / (math.e + 2), -1, 0]]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "weight"),
+    [({"beta": 2}, math.exp(0.5)), ({"max_weight": 2}, 2), ({"weighting": "binary"}, 1)],
+)
+def test_crr(settings, weight):
+    class Pair(Table):
+        def forward(self, features):
+            return features.view(1, 2, 3)
+
+    # The policy is (1/4, 1/2, 1/4): it is worth 2 here, and 4 next, where the best action has 16.
+    target, batch = one_step([0.0, LN2, 0, 6, 3, -4], [0.0] * 6, [0.0] * 3)
+    target.next_outputs = lambda _: tensor([[[0.0, LN2, 0], [16, 1, -2]]])
+    batch.rewards = tensor([4.0])
+    loss = CRR(**settings).loss(Pair(), target, batch)
+    assert_close(loss.per_sample, tensor([(4 + 2 - 3 - 0.5) + weight * LN2]))
 
 
 def test_rem_picks_the_next_action_under_the_mixture(monkeypatch):

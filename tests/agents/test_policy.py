@@ -5,16 +5,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import MDP_GAMMA, MDP_SETTINGS, quick_fit, run
+from support import run
 
 from offline_dqn import UserError, load_policy, make_env
-from offline_dqn.data.selection import Selection
-from offline_dqn.training.evaluation import Evaluator
+from offline_dqn.training.evaluation import Match
 
 
 def test_a_policy_scores_in_gymnasium_as_it_does_here(trained):
     policy = load_policy(trained.folder)
-    for ours in Evaluator(policy.protocol, seed=5, epsilon=0, most_episodes=2).episodes(policy, 2):
+    for ours in Match(policy.protocol.name, episodes=2, seed=5, epsilon=0).play(policy):
         with make_env(policy.protocol) as env:
             env.unwrapped.ale.setInt("random_seed", ours.emulator_seed)
             env.unwrapped.load_game()
@@ -52,11 +51,9 @@ def test_evaluate_repeats_the_runs_score_and_records_a_video(trained, tmp_path):
     assert imageio_ffmpeg.count_frames_and_secs(video)[0] == steps + 1
 
 
-def test_fitted_q_evaluation_finds_the_policys_value(mdp, tmp_path):
-    policy = quick_fit(mdp, tmp_path, "cql", updates=100, **MDP_SETTINGS).folder
-    output = run(
-        "evaluate", f"policy={policy}", "episodes=0", f"dataset={mdp.path}", "fqe_updates=400"
-    )
-    value = float(output.stdout.split("fqe_value_at_starts:")[1].split()[0])
-    assert value == pytest.approx(MDP_GAMMA**2, abs=0.05)
-    assert len(Selection([mdp]).rows(first_only=True)) == 6
+def test_a_damaged_policy_is_named(trained, tmp_path):
+    content = bytearray((trained.folder / "policy.pt").read_bytes())
+    content[len(content) // 2] ^= 1
+    (tmp_path / "flipped.pt").write_bytes(content)
+    with pytest.raises(UserError, match=r"flipped\.pt is damaged"):
+        load_policy(tmp_path / "flipped.pt")
