@@ -60,11 +60,6 @@ class EpsilonGreedy:
         self._last_rewards = np.where(begun, 0, rewards)
 
 
-def _as_actor(actor: Any) -> Any:
-    is_decide = getattr(actor, "__name__", "") == "decide" or hasattr(actor, "func")
-    return (lambda stacks, *history: actor(stacks)) if is_decide else actor
-
-
 def play(
     emulators: Playable,
     stacks: np.ndarray,
@@ -73,7 +68,7 @@ def play(
     generators: list[np.random.Generator],
 ) -> Iterator[Move]:
     """Play ε-greedily from `stacks` on, which begin episodes."""
-    chooser = EpsilonGreedy(_as_actor(actor), emulators.num_actions, generators)
+    chooser = EpsilonGreedy(actor, emulators.num_actions, generators)
     ended = np.zeros(len(stacks), bool)
     while True:
         actions, q_values = chooser.choose(stacks, epsilon(), emulators.live)
@@ -109,7 +104,6 @@ def remembering(actor: Act) -> Act:
 
     A weak policy can face the same few screens for thousands of steps, as when it does not serve.
     """
-    actor = _as_actor(actor)
     known: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
 
     def decide_new(stacks: np.ndarray, *history: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
