@@ -1,16 +1,23 @@
 PYTHON ?= python3
 VENV_PYTHON := .venv/bin/python
+INSTALL := $(VENV_PYTHON) -m pip install --constraint constraints.txt --editable
 
 .PHONY: setup quickstart test lint bench
 
-setup: .venv/.installed
+setup: .venv/.dev
 
-.venv/.installed: pyproject.toml constraints.txt
+$(VENV_PYTHON):
 	$(PYTHON) -m venv .venv
-	$(VENV_PYTHON) -m pip install --constraint constraints.txt --editable '.[dev]'
+
+.venv/.core: pyproject.toml constraints.txt | $(VENV_PYTHON)
+	$(INSTALL) .
 	touch $@
 
-quickstart: setup
+.venv/.dev: pyproject.toml constraints.txt | $(VENV_PYTHON)
+	$(INSTALL) '.[dev]'
+	touch $@ .venv/.core
+
+quickstart: .venv/.core
 	$(VENV_PYTHON) -m offline_dqn out=quickstart
 
 test: setup

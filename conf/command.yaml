@@ -1,4 +1,9 @@
 # Shared by every command: they write their own output, so Hydra writes and logs nothing.
+defaults:
+  - _self_
+  - override /hydra/launcher: local
+  - override /hydra/sweeper: grid
+
 hydra:
   output_subdir: null
   run:

@@ -8,7 +8,6 @@ defaults:
   - optional tuned: ${recipe}/${algo}
   - optional experiment/per_algo: null  # an experiment may give each algorithm values of its own
   - experiment: null
-  - override hydra/launcher: joblib
 
 dataset: pong-quickstart  # a catalogue name or a path; [a,b] mixes several
 out: runs  # each run gets a folder of its own in here

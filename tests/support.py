@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from offline_dqn import fit, load_dataset
+from offline_dqn.cli.app import run_hydra
 from offline_dqn.cli.config import compose
 from offline_dqn.envs.protocol import Protocol
 from offline_dqn.runs.settings import TrainSettings
@@ -104,6 +105,13 @@ def interrupted(work, at_update):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Learner, "advance", stopping)
         work()
+
+
+def listed(command, argv):
+    """The settings of each job that a command line stands for."""
+    configs = []
+    run_hydra(command, argv, lambda batch: configs.extend(batch.configs))
+    return configs
 
 
 def command_line(command, *arguments):

@@ -18,6 +18,7 @@ updates: 5000
 network: small
 centre_small: true
 gamma: 0.99
+n_step: "${offline_dqn.lookup:${algo.name},{bc: 1},10}"  # 10 for all that bootstrap
 batch_size: 32
 shift_pixels: 0
 optimizer: {name: adam, final_lr_fraction: 0.0, eps: 1.5e-4}

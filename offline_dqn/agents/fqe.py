@@ -1,5 +1,7 @@
 """Fitted Q evaluation (Le et al. 2019): DQN's update, towards a fixed policy's next action."""
 
+from typing import ClassVar
+
 import torch
 from pydantic import ConfigDict
 from torch import Tensor
@@ -12,6 +14,7 @@ from offline_dqn.settings import Architecture
 
 class FQE(DQN):
     model_config = ConfigDict(arbitrary_types_allowed=True)
+    masks_actions: ClassVar[bool] = True
     policy: Network
 
     def build_network(self, architecture: Architecture, num_actions: int) -> QNetwork:
@@ -26,4 +29,4 @@ class FQE(DQN):
     def next_actions(
         self, network: QNetwork, batch: Batch, next_q: Tensor, next_features: Tensor | None
     ) -> Tensor:
-        return self.policy.decide(batch.next_observations).preferences.argmax(1)
+        return self.policy.decide_among(batch.next_observations, batch.legal).preferences.argmax(1)

@@ -1,8 +1,4 @@
-"""Running a command as a Hydra application.
-
-Hydra goes over the command line twice: first only to list the jobs, so that every mistake shows
-before any work starts, and then, for a multirun, to launch them.
-"""
+"""Running a command as a Hydra application, whose mistakes end it with one line."""
 
 import os
 import re
@@ -11,131 +7,155 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
-from unittest.mock import patch
+from typing import Any, TypeVar
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from hydra.plugins.sweeper import Sweeper
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from offline_dqn.cli.arguments import is_multirun, quote, quote_paths
-from offline_dqn.cli.config import CONF, dotted_keys, resolved
-from offline_dqn.errors import UserError, unknown
+from offline_dqn.cli.batch import THROUGH_BATCH_LAUNCHER, Batch, register_plugins
+from offline_dqn.cli.config import CONF, GROUPS, job_settings, keys_of, unknown_choice
+from offline_dqn.cli.processes import in_processes
+from offline_dqn.errors import UserError, one_line, unknown
+from offline_dqn.files import agent_path
 from offline_dqn.schema import Checked
 from offline_dqn.system import collect_garbage_rarely
 
 Settings = TypeVar("Settings", bound=Checked)
 
 
-class Jobs(NamedTuple):
-    configs: list[dict[str, Any]]
-    multirun: bool
-    launcher: str
-
-
 @contextmanager
 def as_command() -> Iterator[None]:
-    """Set this process up as one of our commands, whose mistakes end it with one line."""
     collect_garbage_rarely()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        yield
-    except (UserError, OSError) as error:
-        sys.exit(f"error: {' '.join(str(error).splitlines())}")
+        with _errors_on_one_line():
+            yield
     except KeyboardInterrupt:
         print("stopped; repeat the command to continue", file=sys.stderr)
         sys.exit(130)
 
 
-def run_command(command: str, schema: type[Settings], job: Callable[[Settings], None]) -> None:
+def run_command(
+    command: str,
+    schema: type[Settings],
+    job: Callable[[Settings], None],
+    finished: Callable[[Settings], bool] = lambda _: False,
+) -> None:
+    """A `finished` job only has to say so, which needs no launcher."""
+
+    def do(batch: Batch) -> None:
+        every = [schema.check(config) for config in batch.configs]
+        _refuse_shared_outputs(every)
+        work = {}
+        for index, settings in enumerate(every):
+            if finished(settings) or not (batch.launch_elsewhere or batch.n_jobs):
+                job(settings)
+            else:
+                work[index] = partial(_reporting, job, settings)
+        if work and batch.launch_elsewhere:
+            batch.launch_elsewhere(work, Path(".hydra").absolute())
+        elif deaths := list(in_processes(list(work.values()), batch.n_jobs or 1)):
+            raise UserError(f"{len(deaths)} of {len(every)} jobs failed, one with {deaths[0][1]}")
+
     with as_command():
-        argv = sys.argv[1:]
-        jobs = list_jobs(command, argv)
-        settings = [schema.check(config) for config in jobs.configs]
-        if not jobs.multirun:
-            for only in settings:
-                job(only)
-            return
-        outs = [config["out"] for config in jobs.configs if config.get("out")]
-        if len(set(outs)) < len(outs):
-            raise UserError(
-                "these jobs share one out; vary it, as in out='data/${game}-${seed}.h5'"
-            )
-        with tempfile.TemporaryDirectory() as folder:
-            launch(command, argv, lambda number: job(settings[number]), Path(folder))
+        run_hydra(command, sys.argv[1:], do)
 
 
-def list_jobs(command: str, argv: list[str]) -> Jobs:
-    """The resolved config of each job. Options such as `--help` print and give none."""
-    configs, modes, mistakes = [], [], []
+def run_hydra(command: str, argv: list[str], task: Callable[[Batch], Any]) -> None:
+    """Call `task` with each batch of jobs. It may return a value for each, for a sweeper to use.
 
-    def note(config: DictConfig) -> None:
+    Options such as `--help` print, and give no batch.
+    """
+    raised: list[Exception] = []
+
+    def main(given: DictConfig | Batch) -> Any:
+        if isinstance(given, Batch):
+            return task(given)
         try:
-            configs.append(_with_absolute_source(resolved(config)))
-        except (UserError, OmegaConfBaseException) as error:  # Hydra would add a line of its own
-            mistakes.append(str(error).splitlines()[0])
-        modes.append(HydraConfig.get().mode)
+            task(Batch([job_settings(given, HydraConfig.get())]))
+        except Exception as error:  # Hydra would print a line of its own
+            raised.append(error)
 
-    chosen = [word.partition("=")[2] for word in argv if word.startswith("hydra/launcher=")]
-    argv = [word for word in argv if not re.match(r"[+~]*hydra[./]launcher", word)]
-    with tempfile.TemporaryDirectory() as folder:
-        local = ["hydra/launcher=basic", f"hydra.sweep.dir={quote(folder)}"]
-        _run_hydra(command, [*argv, *local], note)
-    if mistakes:
-        raise UserError(mistakes[0])
-    return Jobs(configs, hydra.types.RunMode.MULTIRUN in modes, chosen[-1] if chosen else "joblib")
-
-
-def launch(command: str, argv: list[str], job: Callable[[int], None], folder: Path) -> None:
-    """Call `job` with each job's number, through Hydra's launcher, whose files go to `folder`."""
-
-    def numbered(config: DictConfig) -> None:
-        job(int(HydraConfig.get().job.num))
-
-    _run_hydra(command, [*argv, f"hydra.sweep.dir={quote(str(folder))}"], numbered)
-
-
-def _run_hydra(command: str, argv: list[str], task: Callable[[DictConfig], None]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises instead of printing and exiting
-    original, sys.argv = sys.argv, [sys.argv[0], *quote_paths(argv)]
+    register_plugins()
+    original = sys.argv
+    with tempfile.TemporaryDirectory() as folder:
+        words = [f"hydra.sweep.dir={quote(folder)}", *_plugin_defaults(argv), *argv]
+        sys.argv = [original[0], *quote_paths([*words, THROUGH_BATCH_LAUNCHER])]
+        try:
+            hydra.main(str(CONF), command, version_base="1.3")(main)()
+            for error in raised:
+                raise error
+        except (HydraException, OmegaConfBaseException) as error:
+            raise _explained(error, command, argv) from None
+        finally:
+            sys.argv = original
+
+
+@contextmanager
+def _errors_on_one_line() -> Iterator[None]:
     try:
-        # Listing the jobs composes each of them; Hydra's own check would do so twice more.
-        with patch.object(Sweeper, "validate_batch_is_legal"):
-            hydra.main(str(CONF), command, version_base="1.3")(task)()
-    except (HydraException, OmegaConfBaseException) as error:
-        raise _explained(error, command, argv) from None
-    finally:
-        sys.argv = original
+        yield
+    except Exception as error:
+        if message := one_line(error):
+            sys.exit(f"error: {message}")
+        raise
+
+
+def _reporting(job: Callable[[Settings], None], settings: Settings) -> None:
+    with _errors_on_one_line():
+        job(settings)
+
+
+def _refuse_shared_outputs(jobs: list[Settings]) -> None:
+    for key in ("out", "video", "plot"):
+        real = [path.resolve() for job in jobs if (path := getattr(job, key, None))]
+        if len({agent_path(path) for path in real}) < len(real):  # a and a.h5 share an agent
+            varied = real[0].with_stem(f"{real[0].stem}-${{hydra:job.num}}")
+            raise UserError(f"these jobs share one {key}; vary it, as in {key}='{varied}'")
+
+
+def _plugin_defaults(argv: list[str]) -> list[str]:
+    """Overrides that come before the user's own, and so give way to them."""
+    words = []
+    if "hydra/sweeper=optuna" in argv:
+        # A score is to be raised; a trial may diverge; and a repeated search finds its runs again.
+        words += ["hydra.sweeper.direction=maximize", "hydra.sweeper.max_failure_rate=1"]
+        if not any(re.match("hydra/sweeper/sampler=(?!tpe|random)", word) for word in argv):
+            words.append("hydra.sweeper.sampler.seed=0")
+    if "hydra/launcher=ray" in argv:
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        joining = "RAY_ADDRESS" in os.environ or any("ray.init.address=" in word for word in argv)
+        setting = "object_store_memory=null" if joining else "include_dashboard=false"
+        words.append(f"++hydra.launcher.ray.init.{setting}")
+    return words
 
 
 def _explained(error: Exception, command: str, argv: list[str]) -> UserError:
     message = str(error)
-    if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
-        group, _, choice = error.missing_cfg_file.rpartition("/")
-        return unknown(group, choice, error.options)
+    if isinstance(error, MissingConfigException):
+        for plugin, extra in (("optuna", "optuna"), ("ray", "ray"), ("submitit", "slurm")):
+            if re.match(f"hydra/(launcher|sweeper)/{plugin}", error.missing_cfg_file or ""):
+                return UserError(f"{plugin} is not installed; run pip install '.[{extra}]'")
+        return unknown_choice(error)
     if isinstance(error, OverrideParseException):
         return UserError(f"cannot read {error.override!r}; write each setting as key=value")
     if "Ambiguous value" in message and not is_multirun(argv):
         return UserError(f"{message.splitlines()[0]}: to sweep over several values, add -m")
     if match := re.match(r"Could not override '([^']+)'", message):
-        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            keys = dotted_keys(hydra.compose(command))
-            groups = hydra.compose(command, return_hydra_config=True).hydra.runtime.choices
-        if match[1] in keys and match[1].startswith("algo."):
-            return UserError(f"{match[1]} is not a setting of every chosen algo; run those apart")
-        return unknown("key", match[1], keys | {group for group in groups if "hydra" not in group})
+        key, keys = match[1], keys_of(command)
+        if key.startswith("hydra."):
+            return UserError(f"{key} is not a setting of the chosen launcher or sweeper")
+        if key.startswith("algo.") and "algo.name" in keys:
+            for path in CONF.glob("algo/*.yaml"):
+                keys = keys | keys_of(command, algo=path.stem)
+            if key in keys:
+                return UserError(f"{key} is not a setting of every chosen algo; run those apart")
+        return unknown("key", key, keys | set(GROUPS if "algo.name" in keys else ()))
     return UserError(message.strip().splitlines()[0])
-
-
-def _with_absolute_source(config: dict[str, Any]) -> dict[str, Any]:
-    """A user's algorithm names its Python file relative to its own YAML file."""
-    if isinstance(config.get("algo"), dict) and "source" in config["algo"]:
-        runtime = HydraConfig.get().runtime
-        folders = [Path(source.path, "algo") for source in runtime.config_sources]
-        holding = (f for f in folders if (f / f"{runtime.choices['algo']}.yaml").is_file())
-        config["algo"]["source"] = str((next(holding) / config["algo"]["source"]).absolute())
-    return config

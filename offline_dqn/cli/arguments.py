@@ -4,6 +4,7 @@ Hydra's grammar rejects spaces, accents, brackets and `=` in a bare value, and r
 number. Values of the keys below are therefore quoted before Hydra sees them.
 """
 
+import re
 from collections.abc import Iterator
 from os.path import exists, expanduser
 
@@ -11,8 +12,12 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 _ONE_PATH = {"out", "video", "plot"}
 """Never swept, so a comma in them is a comma."""
-_PATHS = {"dataset", "policy", "start_from", "source", "runs", "algorithm", "algo.source"}
-_NAMES = {"game", "method", "baseline"}
+_PATHS = {"dataset", "policy", "start_from", "source", "runs", "scores"}
+_PATHS |= {"algorithm", "algo.source", "network"}
+_NAMES = {"game", "env", "method", "baseline", "algos", "datasets"}
+_LISTS = {"runs", "scores", "baseline", "algos", "datasets"}
+"""Outside a sweep, a,b is a list."""
+_SWEEP_FUNCTION = re.compile(r"choice\(.*\)")
 
 
 def is_multirun(argv: list[str]) -> bool:
@@ -38,9 +43,11 @@ def _quoted(override: str, multirun: bool) -> str:
         return override
     if name in _ONE_PATH or exists(expanduser(value)):
         return f"{key}={quote(value)}"
+    if multirun and _SWEEP_FUNCTION.fullmatch(value):
+        return override
     if multirun:
         return f"{key}={','.join(map(_path_or_list, _split(value)))}"
-    if name == "runs" and not value.startswith("["):
+    if name in _LISTS and not value.startswith("["):
         value = f"[{value}]"
     return f"{key}={_path_or_list(value)}"
 

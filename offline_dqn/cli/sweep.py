@@ -4,117 +4,157 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from offline_dqn.cli.app import launch, list_jobs
-from offline_dqn.cli.worker import Job, supervise
+from offline_dqn.cli.app import run_hydra
+from offline_dqn.cli.batch import Batch
+from offline_dqn.cli.processes import in_processes
 from offline_dqn.errors import UserError
+from offline_dqn.files import json_sha256
 from offline_dqn.progress import progress_bar
-from offline_dqn.runs.folder import RunFolder, read_json
+from offline_dqn.runs.folder import RunFolder, read_json, score_line
 from offline_dqn.runs.settings import TrainSettings
 from offline_dqn.system import usable_cores
 
 if TYPE_CHECKING:
     from offline_dqn.training.plan import Plan
-
-RUNS_PER_GPU = 4
-_LOCAL_LAUNCHERS = ("joblib", "basic")
+    from offline_dqn.training.together import Job
 
 
 def train_command(argv: list[str]) -> list[RunFolder]:
-    jobs = list_jobs("train", argv)
-    all_settings = [TrainSettings.check(config) for config in jobs.configs]
-    if not all_settings:
-        return []
-    from offline_dqn.training.offline import train
+    folders: dict[Path, RunFolder] = {}
+    failures: dict[Path, str] = {}
+    opened: dict[Any, Any] = {}
+    trials: list[tuple[float, Path]] = []
+
+    def do(batch: Batch) -> list[float | None]:
+        plans = _plans(batch, opened)
+        from offline_dqn.training.offline import train
+
+        if batch.multirun:
+            _sweep(plans, batch)
+        else:
+            train(plans[0])
+        for plan in plans:
+            folders[plan.folder.path] = plan.folder
+            if plan.pending:
+                error = plan.folder.read_status()["error"]
+                failures[plan.folder.path] = error or "it never ran to its end"
+        scores = [None if plan.pending else _score(plan.folder) for plan in plans]
+        if batch.first_trial is not None:
+            for number, (plan, score) in enumerate(zip(plans, scores, strict=True)):
+                plan.folder.note_trial(json_sha256(argv)[:12], batch.first_trial + number)
+                trials.extend([] if score is None else [(score, plan.folder.path)])
+        return scores
+
+    try:
+        run_hydra("train", argv, do)
+    except ValueError:
+        if trials or not failures:  # otherwise, a search found no best among its failures
+            raise
+    for path, folder in folders.items():
+        if path not in failures:
+            print(f"{path}: {score_line(read_json(folder.result))}")
+    for path, cause in failures.items():
+        print(f"{path}: FAILED: {cause}")
+    if trials:
+        print(f"best trial: {max(trials)[1]}")
+    if failures:
+        raise UserError(
+            f"{len(failures)} of {len(folders)} runs failed; repeat the command to retry them"
+        )
+    return list(folders.values())
+
+
+def _plans(batch: Batch, opened: dict[Any, Any]) -> list["Plan"]:
+    """Every job is checked before any starts."""
+    every = [TrainSettings.check(config) for config in batch.configs]
+    if batch.first_trial is not None and not all(settings.eval.episodes for settings in every):
+        raise UserError("a search needs scores; raise eval.episodes above 0")
     from offline_dqn.training.plan import plan_run
 
-    opened: dict = {}
-    elsewhere = jobs.multirun and jobs.launcher not in _LOCAL_LAUNCHERS
-    plans = [
-        # A cluster's workers may have the GPU that this machine lacks.
-        plan_run(
-            settings.model_copy(update={"device": "cpu"}) if elsewhere else settings, None, opened
-        )
-        for settings in all_settings
-    ]
-    if jobs.multirun:
-        _sweep(plans, all_settings, argv, jobs.launcher)
-    else:
-        train(plans[0])
-    folders = list({plan.folder.path: plan.folder for plan in plans}.values())
-    _summarise(folders)
-    return folders
-
-
-def _sweep(
-    plans: list["Plan"], settings: list[TrainSettings], argv: list[str], launcher: str
-) -> None:
-    jobs: dict[int, Job] = {}
-    waiting: dict[Path, Plan] = {}
-    for number, plan in enumerate(plans):
+    if batch.launch_elsewhere:  # a cluster's workers may have the GPU that this machine lacks
+        every = [settings.model_copy(update={"device": "cpu"}) for settings in every]
+    plans = [plan_run(settings, None, opened) for settings in every]
+    for plan in plans:
         plan.create_folder()
-        if not plan.folder.finished and plan.folder.path not in waiting:
-            if plan.folder.read_status()["state"] == "failed":
-                plan.folder.status.unlink(missing_ok=True)
-            waiting[plan.folder.path] = plan
-            # A user's file may keep state, and a cluster gives each job resources of its own.
-            shares_process = launcher in _LOCAL_LAUNCHERS and "source" not in plan.settings.algo
-            for_worker = _for_worker(settings[number], plan)
-            jobs[number] = Job(for_worker, plan.folder.path, number, shares_process)
-    if skipped := sum(plan.folder.finished for plan in plans):
+    return plans
+
+
+def _sweep(plans: list["Plan"], batch: Batch) -> None:
+    from offline_dqn.training.together import Job
+
+    waiting: dict[int, Plan] = {}
+    seen = set()
+    for index, plan in enumerate(plans):
+        if plan.pending and (work := (plan.folder.path, repr(plan.settings.eval))) not in seen:
+            seen.add(work)
+            waiting[index] = plan
+            if (status := plan.folder.read_status())["state"] == "failed":
+                plan.folder.set_status("not started", status["updates"])
+    if skipped := sum(not plan.pending for plan in plans):
         print(f"skipping {skipped} finished of {len(plans)} runs", flush=True)
-    if not jobs:
+    if not waiting:
         return
-    argv = [*_launcher_defaults(launcher, argv, settings[0], len(jobs)), *argv]
-    job = partial(_do_job, jobs, os.getpid() if launcher == "joblib" else None)
+    jobs = {
+        index: Job(TrainSettings.check(batch.configs[index]), plan.folder.path)
+        for index, plan in waiting.items()
+    }
     with _progress(list(waiting.values())):
+        if batch.launch_elsewhere is None:
+            _on_this_machine(list(jobs.values()), list(waiting.values()), batch.n_jobs)
+            return
+        work = {index: partial(_on_a_worker, job, Path.cwd()) for index, job in jobs.items()}
         try:
-            launch("train", argv, job, settings[0].out / ".hydra")
-        except UserError:
-            raise
+            batch.launch_elsewhere(work, plans[0].settings.out / ".hydra")
         except Exception as error:  # a lost worker; the summary names the runs that it cost
             print(f"the launcher failed: {error}", file=sys.stderr)
 
 
-def _launcher_defaults(
-    launcher: str, argv: list[str], settings: TrainSettings, jobs: int
-) -> list[str]:
-    """Overrides that come before the user's own, and so give way to them."""
-    if launcher == "joblib":
-        return [f"hydra.launcher.n_jobs={min(_runs_at_once(settings), jobs)}"]
-    if launcher != "ray":
-        return []
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if "RAY_ADDRESS" in os.environ or any("ray.init.address=" in word for word in argv):
-        return ["++hydra.launcher.ray.init.object_store_memory=null"]  # the cluster has its own
-    return ["++hydra.launcher.ray.init.include_dashboard=false"]
-
-
-def _for_worker(settings: TrainSettings, plan: "Plan") -> str:
-    """Workers may start in another folder, and each has one core unless told otherwise."""
-    datasets = [str(dataset.path) for dataset in plan.data.datasets]
-    threads = 1 if settings.threads == "auto" else settings.threads
-    return settings.model_copy(update={"dataset": datasets, "threads": threads}).model_dump_json()
-
-
-def _runs_at_once(settings: TrainSettings) -> int:
+def _on_this_machine(jobs: list["Job"], plans: list["Plan"], n_jobs: int | None) -> None:
     import torch
 
     from offline_dqn.training.hardware import choose_device
+    from offline_dqn.training.together import fill_card
 
-    count = max(1, usable_cores() // (1 if settings.threads == "auto" else settings.threads))
-    if choose_device(settings).type == "cuda":
-        return min(count, RUNS_PER_GPU * torch.cuda.device_count())
-    return count
+    cores = usable_cores()
+    on_gpu = [job for job in jobs if choose_device(job.settings).type == "cuda"]
+    cards = torch.cuda.device_count() if on_gpu else 0
+    if on_gpu:
+        most = n_jobs and max(1, n_jobs // cards)
+        fill = [partial(fill_card, card, on_gpu, most, cores // cards) for card in range(cards)]
+        for card, cause in in_processes(fill, cards):
+            print(f"GPU {card}: {cause}; its runs go on one at a time", file=sys.stderr)
+    left = [
+        job
+        for job, plan in zip(jobs, plans, strict=True)
+        if plan.pending and plan.folder.read_status()["state"] != "failed"
+    ]
+    threads = max(1 if job.settings.threads == "auto" else job.settings.threads for job in jobs)
+    at_once = 1 if on_gpu else n_jobs or max(1, cores // threads)
+    if left:
+        spare = max(0, cores // min(at_once, len(left)) - threads)
+        _each_alone(left, at_once, spare)
 
 
-def _do_job(jobs: dict[int, Job], sweep_pid: int | None, number: int) -> None:
-    if number in jobs:
-        supervise(jobs[number], None if sweep_pid == os.getpid() else sweep_pid)
+def _on_a_worker(job: "Job", folder: Path) -> None:
+    with suppress(OSError):  # where it is absent, only absolute paths can have been meant
+        os.chdir(folder)
+    _each_alone([job], 1, None)
+
+
+def _each_alone(jobs: list["Job"], at_once: int, spare_cores: int | None) -> None:
+    for index, cause in in_processes([partial(job.do, spare_cores) for job in jobs], at_once):
+        jobs[index].note_failure(cause)
+
+
+def _score(folder: RunFolder) -> float | None:
+    """What a search raises. Raw scores of different games cannot be averaged."""
+    result = read_json(folder.result)
+    return result["normalized_score" if "games" in result else "score"]
 
 
 @contextmanager
@@ -124,7 +164,7 @@ def _progress(plans: list["Plan"]) -> Iterator[None]:
 
     def watch() -> None:
         statuses = [plan.folder.read_status() for plan in plans]
-        total = sum(plan.settings.updates for plan in plans)
+        total = sum(plan.total_updates for plan in plans)
         done = sum(status["updates"] for status in statuses)
         with progress_bar("sweep", total, "updates", initial=done, smoothing=0) as bar:
             stopping = False
@@ -148,19 +188,3 @@ def _progress(plans: list["Plan"]) -> Iterator[None]:
     finally:
         stop.set()
         watcher.join()
-
-
-def _summarise(folders: list[RunFolder]) -> None:
-    failed = [folder for folder in folders if not folder.finished]
-    for folder in folders:
-        if folder.finished:
-            score = read_json(folder.result)["score"]
-            print(f"{folder.path}: {'not evaluated' if score is None else f'score {score:.1f}'}")
-    for folder in failed:
-        print(
-            f"{folder.path}: FAILED: {folder.read_status()['error'] or 'it never ran to its end'}"
-        )
-    if failed:
-        raise UserError(
-            f"{len(failed)} of {len(folders)} runs failed; repeat the command to retry them"
-        )

@@ -7,6 +7,9 @@ from typing import NamedTuple
 import torch
 import yaml
 
+from offline_dqn.agents.algorithm import Algorithm
+from offline_dqn.agents.dt import DT
+from offline_dqn.agents.effects import settings_as_used
 from offline_dqn.agents.fqe import FQE
 from offline_dqn.agents.losses import at_actions
 from offline_dqn.agents.networks import QNetwork
@@ -42,18 +45,15 @@ def estimate_value(
     show_progress: bool = True,
 ) -> ValueEstimate:
     """The number of backups follows from the policy's discount; `updates` are spread over them."""
-    if policy.protocol != data.environments[0]:
-        raise UserError(f"{data.name} was played under another game or protocol than the policy's")
+    if list(policy.games or [policy.protocol]) != data.environments:
+        raise UserError(f"{data.name} was played under other games or rules than the policy's data")
+    check_can_estimate(policy.algorithm, data, policy.gamma, updates)
     backups = _backups(policy.gamma, data)
     updates = updates or max(_LEAST_UPDATES, backups * _UPDATES_A_BACKUP)
-    if updates < backups:
-        raise UserError(
-            f"fqe_updates={updates} would cut the value short: at gamma {policy.gamma} it takes "
-            f"{backups} backups; raise it, or leave it out"
-        )
     actor = accelerate(copy.deepcopy(policy.network)).to(device).eval()
-    settings = _settings(policy, data, seed, updates // backups)
-    learner = build_learner(FQE(policy=actor), data, settings, device)
+    fqe = FQE(policy=actor)
+    settings = settings_as_used(_settings(policy.gamma, seed, updates // backups), fqe, data)
+    learner = build_learner(fqe, data, settings, device)
     with progress_bar("fitted Q evaluation", updates, "updates", disable=not show_progress) as bar:
         while learner.updates < updates:
             bar.update(learner.advance(updates - learner.updates, learner.updates / updates))
@@ -65,12 +65,24 @@ def estimate_value(
     def mean_value(rows: torch.Tensor) -> float:
         values = []
         for some in evenly_spaced(rows, device):
-            observations = learner.sampler.batch(some).observations
-            actions = actor.decide(observations).preferences.argmax(1)
-            values.append(at_actions(critic.q_values(critic.encoder(observations)), actions))
+            batch = learner.sampler.batch(some)
+            actions = actor.decide_logged(batch).preferences.argmax(1)
+            values.append(at_actions(critic.q_values(critic.encoder(batch.observations)), actions))
         return float(torch.cat(values).mean())
 
     return ValueEstimate(mean_value(data.rows(first_only=True)), mean_value(data.rows()))
+
+
+def check_can_estimate(
+    algorithm: Algorithm, data: Selection, gamma: float, updates: int | None
+) -> None:
+    if isinstance(algorithm, DT):
+        raise UserError("fitted Q evaluation needs a policy of states alone, which algo=dt is not")
+    if updates and updates < (backups := _backups(gamma, data)):
+        raise UserError(
+            f"fqe_updates={updates} would cut the value short: at gamma {gamma} it takes "
+            f"{backups} backups; raise it, or leave it out"
+        )
 
 
 def _backups(gamma: float, data: Selection) -> int:
@@ -79,18 +91,14 @@ def _backups(gamma: float, data: Selection) -> int:
     return math.ceil(math.log(_VALUE_LEFT_OUT) / math.log(gamma)) if gamma else 1
 
 
-def _settings(policy: Policy, data: Selection, seed: int, sync_updates: int) -> Learning:
+def _settings(gamma: float, seed: int, sync_updates: int) -> Learning:
     """The default learner, so that estimates of different policies can be compared."""
     values = yaml.safe_load((shipped("conf") / "learner.yaml").read_bytes())
     values["optimizer"] |= {"lr": 1e-3, "final_lr_fraction": 0.1}
     values["target"] |= {"sync_updates": sync_updates}
     return Learning.check(
         values
-        | {"recipe": "fast", "algo": {"name": "fqe"}, "seed": seed, "gamma": policy.gamma}
-        | {"observations": data.observations}
+        | {"recipe": "fast", "algo": {"name": "fqe"}, "seed": seed, "gamma": gamma}
         # Longer returns would follow the log's actions, and Huber's loss does not fit a mean.
         | {"n_step": 1, "loss": "mse"}
     )
-
-
-FQE_SETTINGS: dict[str, int] = {}

@@ -1,15 +1,13 @@
 """The shipped experiments, and the stored runs that the docs say came from them."""
 
 import itertools
-import json
 
 import pytest
 import yaml
 from omegaconf import OmegaConf
-from support import ROOT
+from support import ROOT, listed
 
 from offline_dqn import UserError, load_results
-from offline_dqn.cli.app import list_jobs
 from offline_dqn.cli.config import CONF, compose
 from offline_dqn.runs.settings import TrainSettings
 from offline_dqn.schema import flattened
@@ -22,7 +20,7 @@ STORED_RUNS = ROOT / "benchmarks" / "runs"
 def test_an_experiment_composes_alike_with_and_without_hydra(experiment):
     one = {"seed": 0, "dataset": "a.h5", "game": "pong", "subset.fraction": 0.1, "algo": "cql"}
     one |= {"experiment": experiment, "n_step": 2, "optimizer.lr": 0.5, "algo.alpha": 2}
-    [config] = list_jobs("train", [f"{key}={value}" for key, value in one.items()]).configs
+    [config] = listed("train", [f"{key}={value}" for key, value in one.items()])
     assert compose("train", one) == config
     TrainSettings.check(config)
 
@@ -30,7 +28,7 @@ def test_an_experiment_composes_alike_with_and_without_hydra(experiment):
 @pytest.mark.parametrize("experiment", sorted(path.name for path in STORED_RUNS.iterdir()))
 def test_stored_runs_have_their_experiments_settings(experiment):
     """Every run of its grid is there, and no other."""
-    plans = [json.loads(p.read_bytes()) for p in (STORED_RUNS / experiment).glob("*/run.json")]
+    plans = [entry.record.plan for entry in load_results(STORED_RUNS / experiment).entries]
     grid = grid_of(experiment)
     assert len(plans) == len(grid) > 0
     for point in grid:
@@ -70,7 +68,7 @@ def test_an_experiment_pins_what_its_tuning_chose_with_equal_budgets(
 
 
 def test_the_papers_grid_ties_alpha_to_the_share_of_data():
-    jobs = list_jobs("train", ["experiment=cql_paper", "seed=0", "game=qbert"]).configs
+    jobs = listed("train", ["experiment=cql_paper", "seed=0", "game=qbert"])
     assert [(job["subset"]["fraction"], *job["algo"].values()) for job in jobs] == [
         *[(0.01, "qrdqn"), (0.01, "rem"), (0.01, "cql", 4)],
         *[(0.1, "qrdqn"), (0.1, "rem"), (0.1, "cql", 1)],

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 import torch
-from support import run
+from support import listed, run
 
-from offline_dqn.cli.app import as_command, list_jobs
+from offline_dqn.cli.app import as_command
 from offline_dqn.cli.config import CONF, compose
 from offline_dqn.cli.sweep import train_command
 from offline_dqn.envs.games import game_id
@@ -30,7 +30,7 @@ def in_a_new_folder(tmp_path, monkeypatch):
         ("collect game=pnog", "did you mean 'pong'?"),
         ("collect game=ALE/Brekout-v5", "did you mean 'breakout'?"),
         ("collect game=warlords", "needs two players"),
-        ("collect", "game is required"),
+        ("collect", "game or env is required"),
         ("collect game=pong step=5", "did you mean 'steps'?"),
         ("collect game=pong steps=0", "steps=0 is not possible"),
         ("collect game=pong policy=randon", "did you mean 'random'?"),
@@ -66,7 +66,7 @@ def test_a_mistake_gets_one_line_with_the_fix(words, advice, tmp_path):
         if command == "train":
             train_command(argv)
         else:
-            collect(CollectSettings.check(list_jobs(command, argv).configs[0]))
+            collect(CollectSettings.check(listed(command, argv)[0]))
     assert advice in stop.value.code
     assert "\n" not in stop.value.code
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
@@ -101,16 +101,16 @@ def test_game_names():
     ],
 )
 def test_paths_arrive_as_typed(path, tmp_path):
-    [config] = list_jobs("train", [f"out={path}", f"dataset={path}"]).configs
+    [config] = listed("train", [f"out={path}", f"dataset={path}"])
     assert (config["out"], config["dataset"]) == (path, path)
-    [config, _] = list_jobs("train", [f"out={path}", "-m", "seed=0,1"]).configs
+    [config, _] = listed("train", [f"out={path}", "-m", "seed=0,1"])
     assert config["out"] == path
 
 
 def test_commas_sweep_unless_they_are_in_a_name(tmp_path):
     (tmp_path / "a,b.h5").touch()
-    jobs = list_jobs("train", ["-m", "dataset=a,b.h5,é 1.h5,[c.h5,2024_01]"])
-    assert [config["dataset"] for config in jobs.configs] == [
+    jobs = listed("train", ["-m", "dataset=a,b.h5,é 1.h5,[c.h5,2024_01]"])
+    assert [config["dataset"] for config in jobs] == [
         "a,b.h5",
         "é 1.h5",
         ["c.h5", "2024_01"],
@@ -126,13 +126,13 @@ def test_every_config_composes_alike_with_and_without_hydra():
     for command, schema, algos in commands:
         sweep = ["-m", f"recipe={','.join(choices('recipe'))}", f"algo={','.join(algos)}"]
         pairs = itertools.product(choices("recipe"), algos)
-        for (recipe, algo), config in zip(pairs, list_jobs(command, sweep).configs, strict=True):
+        for (recipe, algo), config in zip(pairs, listed(command, sweep), strict=True):
             assert compose(command, {"recipe": recipe, "algo": algo}) == config
             schema.check(config | {"game": "pong"})
 
 
 def test_recipes_give_way_to_explicit_keys_and_fast_differs_only_in_the_penalty():
-    [paper] = list_jobs("train", ["recipe=paper", "optimizer.lr=0.5"]).configs
+    [paper] = listed("train", ["recipe=paper", "optimizer.lr=0.5"])
     assert (paper["optimizer"]["lr"], paper["head"], paper["algo"]["alpha"]) == (0.5, "quantile", 4)
     for recipe, control in (("fast", "dqn"), ("paper", "qrdqn")):
         cql, other = (

@@ -14,6 +14,11 @@ import pytest
 from support import command_line, quick_fit, run, start, wait_for
 
 from offline_dqn import load_results
+from offline_dqn.cli.config import compose
+from offline_dqn.runs.folder import RunFolder
+from offline_dqn.runs.settings import TrainSettings
+from offline_dqn.training import together
+from offline_dqn.training.plan import plan_run
 
 KILLS = int(os.environ.get("KILLS", "3"))
 
@@ -48,14 +53,14 @@ def serial(breakout, tmp_path_factory):
 
 
 def workers(out):
-    listing = subprocess.run(
-        ["ps", "-eww", "-o", "pid,args"], capture_output=True, text=True
-    ).stdout
-    return [
-        int(line.split()[0])
-        for line in listing.splitlines()
-        if "cli.worker" in line and str(out) in line
-    ]
+    """The processes that hold a run's lock."""
+    locks = {str(path.stat().st_ino) for path in out.glob("*/.lock")}
+    held = (line.split() for line in Path("/proc/locks").read_text().splitlines())
+    return [int(lock[4]) for lock in held if lock[5].rpartition(":")[2] in locks]
+
+
+def parent_of(pid):
+    return int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(pid)]))
 
 
 def test_two_sweeps_at_once_do_each_run_once_and_a_third_skips_them(breakout, serial, tmp_path):
@@ -71,24 +76,43 @@ def test_two_sweeps_at_once_do_each_run_once_and_a_third_skips_them(breakout, se
     assert outcomes(tmp_path) == serial
 
 
-def test_runs_that_share_a_process_give_the_serial_results(breakout, serial, tmp_path):
-    process = start("train", *sweep(breakout, tmp_path), "algo=dqn,cql", "hydra.launcher.n_jobs=1")
-    seen = set()
-    wait_for(lambda: seen.update(workers(tmp_path)) or process.poll() is not None)
-    assert (process.returncode, len(seen)) == (0, 1), process.communicate()
-    assert outcomes(tmp_path) == serial
-    wait_for(lambda: not workers(tmp_path), seconds=30)
+def test_runs_stepped_in_turn_start_as_room_allows_and_fail_alone(breakout, serial, tmp_path):
+    """What a GPU's process does, with the card's memory stood in for by a count of open runs."""
+    jobs = []
+    for keys in ({"algo": "dqn"}, {"optimizer.lr": 1e38, "dueling": False}, {"algo": "cql"}):
+        keys |= {"dataset": str(breakout.path), "out": str(tmp_path), "device": "cpu"}
+        keys |= {"updates": 16, "eval.episodes": 0}
+        settings = TrainSettings.check(compose("train", keys))
+        plan = plan_run(settings)
+        plan.create_folder()
+        jobs.append(together.Job(settings, plan.folder.path))
+    for room, at_once in ((100, 3), (2, 1)):
+        open_runs = []
+
+        def free_bytes(room=room, open_runs=open_runs):
+            open_runs.append(len(workers(tmp_path)))
+            return room - open_runs[-1]
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(together, "_STEPS_TO_SETTLE", 0)
+            together.in_turn(jobs, free_bytes, most_runs=8, cores=0)
+        assert 1 + (at_once > 1) <= max(open_runs) <= at_once
+        assert "diverged" in RunFolder(jobs[1].folder).read_status()["error"]
+        shutil.rmtree(jobs[1].folder)
+        assert outcomes(tmp_path) == serial
+        for job in jobs:
+            shutil.rmtree(job.folder, ignore_errors=True)
+            plan_run(job.settings).create_folder()
 
 
-def test_submitit_gives_the_serial_results(breakout, serial, tmp_path):
-    run(
-        "train",
-        *sweep(breakout, "my runs"),
-        "algo=dqn,cql",
-        "hydra/launcher=submitit_local",
-        cwd=tmp_path,
-    )
-    assert outcomes(tmp_path / "my runs") == serial
+def test_a_search_raises_the_score_and_its_trials_are_counted(breakout, tmp_path):
+    words = [*sweep(breakout, tmp_path, updates=8), "eval.episodes=1", "eval.points=1"]
+    words += ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=3", "algo.alpha=interval(0.1,2.0)"]
+    output = run("train", *words).stdout
+    results = load_results(tmp_path)
+    assert len(results.runs) == 3
+    best = json.loads(Path(output.split("best trial: ")[1].strip(), "result.json").read_text())
+    assert best["score"] == results.runs.score.max()
 
 
 def test_a_ray_cluster_of_two_nodes_gives_the_serial_results(breakout, serial, tmp_path):
@@ -157,14 +181,21 @@ def test_runs_end_with_their_sweep(breakout, tmp_path, number):
 
 def test_a_pre_empted_submitit_job_is_requeued_and_resumes(breakout, tmp_path):
     quick_fit(breakout, tmp_path / "whole", updates=400)
-    out = tmp_path / "runs"
-    launcher = ["hydra/launcher=submitit_local", "checkpoint_seconds=0.2"]
-    process = start("train", *sweep(breakout, out, updates=400), *launcher)
+    out = tmp_path / "my runs"
+    words = [*sweep(breakout, out, updates=400), "hydra/launcher=submitit_local"]
+    process = start("train", *words, "checkpoint_seconds=0.2")
     wait_for(lambda: list(out.glob("*/checkpoint.pt")))
     [worker] = workers(out)
-    job = subprocess.run(["ps", "-o", "ppid=", "-p", str(worker)], capture_output=True).stdout
-    os.kill(int(job), signal.SIGUSR2)
+    job = parent_of(worker)
+    for pid in (worker, job):  # as Slurm does
+        os.kill(pid, signal.SIGTERM)
+    before = next(out.glob("*/checkpoint.pt")).stat().st_mtime_ns
+    wait_for(lambda: next(out.glob("*/checkpoint.pt")).stat().st_mtime_ns != before)
+    os.kill(job, signal.SIGUSR2)
     errors = process.communicate()[1]
     assert process.returncode == 0, errors
     assert any("requeue" in log.read_text().lower() for log in out.rglob("*_log.out"))
     assert outcomes(out) == outcomes(tmp_path / "whole")
+    submitted = sorted(out.rglob("*_log.out"))
+    assert "skipping 1 finished" in run("train", *words).stdout
+    assert sorted(out.rglob("*_log.out")) == submitted

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from support import MDP_GAMMA, MDP_SETTINGS, episode, mdp_frames, quick_fit, write_episodes
+from support import MDP_GAMMA, MDP_SETTINGS, quick_fit
 
-from offline_dqn import UserError
+from offline_dqn import UserError, load_dataset
 from offline_dqn.data.selection import Selection
 from offline_dqn.training.value_estimation import estimate_value
 
@@ -19,9 +19,10 @@ def test_it_follows_the_policy_and_not_the_log(mdp, tmp_path):
 
 
 def test_a_reward_for_ever_is_worth_a_hundred_at_default_settings(tmp_path):
-    frames = mdp_frames()[np.arange(40) % 4]
-    endless = [episode(frames, [action] * 40, [1] * 40, frames[0], False) for action in range(2)]
-    data = write_episodes(tmp_path / "endless.h5", endless, num_actions=2)
+    states = np.eye(4, dtype=np.float32)[np.arange(81) % 4]
+    log = {"observations": states[:-1], "next_observations": states[1:], "rewards": np.ones(80)}
+    log |= {"actions": np.arange(80) // 40, "terminals": np.zeros(80, bool)}
+    data = load_dataset(log | {"timeouts": np.arange(80) % 40 == 39})
     policy = quick_fit(data, tmp_path, "bc").policy
     estimate = estimate_value(policy, Selection([data]), None, CPU, show_progress=False)
     assert estimate == pytest.approx((100, 100), rel=0.1)

@@ -1,0 +1,3 @@
+# Another name for local: under joblib itself, one killed job would end the whole sweep.
+defaults:
+  - local
