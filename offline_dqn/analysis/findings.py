@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from offline_dqn.analysis import comparison
-from offline_dqn.analysis.labels import ALGORITHMS, counted, listed
+from offline_dqn.analysis.labels import ALGORITHMS, ALWAYS_SHOWN, counted, listed
 from offline_dqn.analysis.results import Results
 from offline_dqn.analysis.statistics import MIN_RUNS, MIN_RUNS_A_DATASET
 from offline_dqn.analysis.tables import digits_for, number
@@ -42,6 +42,8 @@ def findings(results: Results) -> list[Finding]:
             for labels in baselines
             if table.baseline.isin(labels).any()
         ]
+        luck = "Luck flatters the best of many: choose on tuning_seeds=, and report other seeds."
+        found.append(Finding(luck))
     else:
         found = [_pair(rows) for _, rows in table.groupby(["method", "baseline"], sort=False)]
         found += _others_ahead(results)
@@ -84,7 +86,8 @@ def _pair(rows: pd.DataFrame) -> Finding:
             if (some := rows[(rows.verdict == verdict) & (np.sign(rows.difference) == sign)]).size:
                 where = _where(some, rows)
                 sentences.append(f"{method} scores {words} {baseline} {where}, but {reason}.")
-    if keys := sorted({key for keys in rows.also_differ_in for key in keys.split(", ") if key}):
+    differing = {key for keys in rows.also_differ_in for key in keys.split(", ")}
+    if keys := sorted(differing - {"", *ALWAYS_SHOWN}):
         sentences.append(f"The two also differ in {listed(keys)}.")
     return Finding(" ".join(sentences), _tone(rows))
 
@@ -124,8 +127,7 @@ def _tally(rows: pd.DataFrame, results: Results) -> Finding:
     outcomes = listed(f"{what} {count}" for what, count in counts.value_counts().items())
     text = (
         f"{counted(single.method.nunique(), 'setting')} of {name(rows.method)} met "
-        f"{name(rows.baseline)} in {counted(len(single), 'comparison')}: {outcomes}. "
-        "Luck flatters the best of many: choose on tuning_seeds=, and report other seeds."
+        f"{name(rows.baseline)} in {counted(len(single), 'comparison')}: {outcomes}."
     )
     return Finding(text, _tone(single))
 

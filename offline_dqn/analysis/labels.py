@@ -13,7 +13,7 @@ ALGORITHMS = {"dqn": "DQN", "qrdqn": "QR-DQN", "rem": "REM", "rainbow": "Rainbow
 ALGORITHMS |= {"dt": "DT", "bcq": "BCQ", "crr": "CRR", "iql": "IQL", "calql": "Cal-QL"}
 ALGORITHMS |= {"cql": "CQL"}
 """As papers write them, in the order of a table's columns."""
-ALWAYS_SHOWN = ("games", "online.steps", "subset.pick", "subset.fraction")
+ALWAYS_SHOWN = ("games", "online.steps", "subset.pick", "subset.fraction", "eval.target_return")
 """A run that has one of these is not what its algorithm's name alone would suggest."""
 HASHES = ("code", "all_data")
 
@@ -25,13 +25,17 @@ def labels(
     families: dict[tuple[str, str], dict[str, Configuration]] = defaultdict(dict)
     for each, group in zip(configurations, groups, strict=True):
         families[each["algo.name"], group][_identity(each)] = each
-    keys_of: dict[str, set[str]] = defaultdict(lambda: set(ALWAYS_SHOWN))
+    keys_of: dict[str, set[str]] = defaultdict(lambda: {*ALWAYS_SHOWN, "eval.epsilon"})
     for (algo, _), family in families.items():
         keys_of[algo] |= _telling_keys(list(family.values()))
+
+    epsilons = Counter(each.get("eval.epsilon") for each in configurations)
 
     def label(each: Configuration) -> str:
         algo = each["algo.name"]
         keys = sorted(keys_of[algo] & each.keys())
+        if each.get("eval.epsilon") == max(epsilons, key=epsilons.__getitem__):
+            keys = [key for key in keys if key != "eval.epsilon"]  # rescoring a run renames no other
         words = [f"{key.removeprefix('algo.')}={shown(each[key])}" for key in keys]
         return " ".join([names.get(algo, ALGORITHMS.get(algo, algo)), *words])
 

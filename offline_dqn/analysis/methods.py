@@ -15,6 +15,7 @@ from offline_dqn.analysis.tables import between, number
 from offline_dqn.schema import flattened
 
 _ASKED_OF_EVALUATION = ("episodes", "points", "interim_episodes")
+_PATHS = ("dataset", "algo.source")
 _NOT_KEYS = ("subset.episodes", "extended_from")
 """Part of a run's identity that no single command states."""
 _Command = dict[str, tuple[str, ...]]
@@ -198,16 +199,15 @@ def _command(entry: Entry) -> _Command:
         values = {"++" * key.startswith("algo.") + key: value for key, value in values.items()}
     else:
         del values["algo.name"]
-    return {key: (_typed(value),) for key, value in values.items()}
+    return {key: (_typed(value, key.endswith(_PATHS)),) for key, value in values.items()}
 
 
-def _typed(value: Any) -> str:
-    """In Hydra's grammar."""
+def _typed(value: Any, is_path: bool) -> str:
+    """In Hydra's grammar, except for paths, which our commands take as they are typed."""
     if isinstance(value, list):
-        return f"[{','.join(map(_typed, value))}]"
-    if isinstance(value, str) and not re.fullmatch(r"[A-Za-z/][\w/.:+-]*", value, re.ASCII):
-        return "'" + value.replace("'", r"\'") + "'"
-    return shown(value)
+        return f"[{','.join(_typed(each, is_path) for each in value)}]"
+    is_bare = is_path or re.fullmatch(r"[A-Za-z/][\w/.:+-]*", shown(value), re.ASCII)
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) and not is_bare else shown(value)
 
 
 def _merged(commands: Iterable[_Command], key: str) -> Iterator[_Command]:

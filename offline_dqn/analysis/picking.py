@@ -18,12 +18,14 @@ def label_entries(entries: list[Entry], names: Mapping[str, str]) -> None:
     found = labels.labels(configurations, (entry.row["group"] for entry in own), names)
     for entry, label in zip(own, found, strict=True):
         entry.row["label"] = label
-        entry.aliases.add(label.casefold())
+        entry.aliases.add(label)
 
 
 def matching(name: str, entries: list[Entry], key: str) -> list[int]:
     """The places of what `name` stands for: a label, an algorithm, or one with some settings."""
-    places = [place for place, entry in enumerate(entries) if _answers_to(name, entry)]
+    places = [place for place, entry in enumerate(entries) if name in entry.aliases]
+    if not places or any(name == entry.row["algo"] for entry in entries):
+        places = [place for place, entry in enumerate(entries) if _answers_to(name, entry)]
     if not places:
         choices = {entry.row[column] for entry in entries for column in ("label", "algo")}
         choices -= {ALGORITHMS.get(choice) for choice in choices}
@@ -111,7 +113,7 @@ def renamed(runs: pd.DataFrame, entries: list[Entry], names: Mapping[str, str]) 
 
 def _answers_to(name: str, entry: Entry) -> bool:
     row = entry.row
-    known = {*entry.aliases, row["label"].casefold(), row["configuration"].casefold()}
+    known = {each.casefold() for each in (*entry.aliases, row["label"], row["configuration"])}
     if name.casefold() in known or _is_algo(name, row["algo"]):
         return True
     algo, *words = name.split() or [""]

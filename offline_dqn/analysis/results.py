@@ -73,6 +73,7 @@ class Results:
             **{column: (column, "first") for column in _DATA_COLUMNS},
             fewest_episodes=("episodes", "min"),
             most_episodes=("episodes", "max"),
+            **{name: (name, "mean") for name in ESTIMATES},
             source=("source", "first"),
         )
         table["score_std"] = table.score_std.fillna(groups.published_std.first())
@@ -187,10 +188,10 @@ def load_results(
         table["chosen_checkpoint_score"] = tuning.chosen_checkpoints(curves, choose_by).score
     table, chosen, unchosen = tuning.choose(table, entries, tuning_seeds, choose_by, new_names)
     for entry, label in zip(entries, table.label, strict=True):
-        entry.aliases.add(label.casefold())
+        entry.aliases.add(label)
     table = picking.renamed(table, entries, names)
     for entry, label in zip(entries, table.label, strict=True):
-        entry.aliases.add(label.casefold())
+        entry.aliases.add(label)
     results = Results(
         table,
         curves,

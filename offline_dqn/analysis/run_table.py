@@ -49,7 +49,7 @@ class Entry:
     settings: dict[str, Any] = field(default_factory=dict)
     """All that were recorded, with an effect or not."""
     aliases: set[str] = field(default_factory=set)
-    """Each label that it has had, in lower case: filtering shortens labels."""
+    """Each label that it has had: filtering shortens labels."""
     line: int | None = None
     column: int | None = None
     """Its places in the user's `datasets` and `algos`."""
@@ -74,6 +74,8 @@ def entries_of(records: list[Record]) -> tuple[list[Entry], list[str]]:
             try:
                 with blaming(record.folder.path):
                     entries += [_entry(record, task) for task in record.tasks]
+                    others = [_entry(r, t) for r in getattr(record, "rescored", []) for t in r.tasks]
+                    entries += [entry for entry in others if entry.row["score"] is not None]
             except UserError as error:
                 unreadable.append(str(error))
     _name_datasets(entries)

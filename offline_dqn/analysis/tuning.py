@@ -14,9 +14,9 @@ _NOT_TUNED = ("updates", "eval.epsilon", "online.steps", "games", "all_data")
 """Runs that differ in these answer different questions, so neither is chosen over the other."""
 _LOWER_IS_BETTER = ("holdout_td_error", "holdout_loss")
 _CHOSEN_COLUMNS = ["dataset", "algo", "chosen", "settings_tried", "tuning_score"]
-_CHOICE_COLUMNS = ["dataset", "algo", "by", "chosen", "settings_tried", "chosen_updates"]
-_CHOICE_COLUMNS += ["chosen_checkpoint_score", "final_score", "best_checkpoint_score"]
-_CHOICE_COLUMNS += ["best_settings_score"]
+_CHOICE_COLUMNS = ["dataset", "algo", "by", "chosen", "estimate", "settings_tried"]
+_CHOICE_COLUMNS += ["chosen_updates", "chosen_checkpoint_score", "final_score"]
+_CHOICE_COLUMNS += ["best_checkpoint_score", "best_settings_score"]
 
 
 def choose(
@@ -82,7 +82,7 @@ def choices(runs: pd.DataFrame, entries: list[Entry], curves: pd.DataFrame) -> p
             kept = checkpoints.loc[own.index]
             scores = (kept.score, own.score, own.best_checkpoint_score)
             rows.append(
-                [dataset, algo, by, best, len(means), kept.updates.median()]
+                [dataset, algo, by, best, means[best], len(means), kept.updates.median()]
                 + [each.mean(skipna=False) for each in scores]
                 + [rivals.groupby("configuration").score.mean().max()]
             )

@@ -62,7 +62,7 @@ def test_other_code_or_another_epsilon_is_another_row(add, load):
     add("dqn", [3])
     add("dqn", [4], settings={"eval": {"epsilon": 0.05}})
     labels = load().summary.label.tolist()
-    assert labels[:2] == ["DQN eval.epsilon=0.001", "DQN eval.epsilon=0.05"]
+    assert labels[:2] == ["DQN", "DQN eval.epsilon=0.05"]
     assert [label[:9] for label in labels[2:]] == ["CQL code="] * 2
 
 
