@@ -69,12 +69,18 @@ def drawings(results: Results) -> Iterator[Drawing]:
         yield Drawing(
             "aggregates", "profiles", partial(plots.profile_figure, results.profiles, colours)
         )
-    for key, table in results.sensitivity.groupby("key"):
+    words = [label.replace(" algo.", " ").partition(" ") for label in results.sensitivity.label]
+    lines = results.sensitivity.assign(
+        algo=[results.name_of(algo) for algo, _, _ in words],
+        label=[f"{results.name_of(algo)} {rest}".strip() for algo, _, rest in words],
+    )
+    for key, table in lines.groupby("key"):
         name = re.sub(r"[^\w.-]+", "_", f"sensitivity-{key}")[:80]
         yield Drawing("sensitivity", name, partial(plots.sensitivity_figure, table, str(key)))
     tried = results.expected_best.groupby("dataset").settings_tried.transform("max")
     if (tried > 1).any():
         table = results.expected_best[tried > 1]
+        table = table.assign(algo=table.algo.map(results.name_of))
         yield Drawing("sensitivity", "expected_best", partial(plots.expected_best_figure, table))
 
 

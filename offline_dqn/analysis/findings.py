@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from offline_dqn.analysis import comparison
-from offline_dqn.analysis.labels import ALGORITHMS, ALWAYS_SHOWN, counted, listed
+from offline_dqn.analysis.labels import ALWAYS_SHOWN, counted, listed
 from offline_dqn.analysis.results import Results
 from offline_dqn.analysis.statistics import MIN_RUNS, MIN_RUNS_A_DATASET
 from offline_dqn.analysis.tables import digits_for, number
@@ -117,9 +117,7 @@ def _where(some: pd.DataFrame, every: pd.DataFrame) -> str:
 def _tally(rows: pd.DataFrame, results: Results) -> Finding:
     def name(labels: pd.Series) -> str:
         algos = results.runs.algo[results.runs.label.isin(labels)].unique()
-        return (
-            labels.iloc[0] if labels.nunique() == 1 else listed(ALGORITHMS.get(a, a) for a in algos)
-        )
+        return labels.iloc[0] if labels.nunique() == 1 else listed(map(results.name_of, algos))
 
     single = rows[rows.datasets == 1]
     words = {"better": "better in", "worse": "worse in", "unclear": "not told apart in"}

@@ -35,7 +35,9 @@ def labels(
         algo = each["algo.name"]
         keys = sorted(keys_of[algo] & each.keys())
         if each.get("eval.epsilon") == max(epsilons, key=epsilons.__getitem__):
-            keys = [key for key in keys if key != "eval.epsilon"]  # rescoring a run renames no other
+            keys = [
+                key for key in keys if key != "eval.epsilon"
+            ]  # rescoring a run renames no other
         words = [f"{key.removeprefix('algo.')}={shown(each[key])}" for key in keys]
         return " ".join([names.get(algo, ALGORITHMS.get(algo, algo)), *words])
 

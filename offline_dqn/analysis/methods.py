@@ -1,5 +1,6 @@
 """The methods section: what a reader needs to judge the runs, and to repeat them."""
 
+import json
 import re
 import shlex
 from collections import defaultdict
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from offline_dqn.analysis.labels import ALGORITHMS, HASHES, counted, listed, rank, shown
+from offline_dqn.analysis.labels import HASHES, counted, listed, rank, shown
 from offline_dqn.analysis.results import Results
 from offline_dqn.analysis.run_table import Entry
 from offline_dqn.analysis.tables import between, number
@@ -129,7 +130,7 @@ def _tuning(results: Results) -> str:
     budgets = results.budgets[results.budgets.algo.isin(results.runs.algo)]
     parts = []
     for algo, own in budgets.groupby("algo", sort=False):
-        part = f"{ALGORITHMS.get(algo, algo)} {_span(own.settings_tried)}"
+        part = f"{results.name_of(algo)} {_span(own.settings_tried)}"
         if (trials := own.search_trials[own.search_trials > 0]).size:
             part += f" (in {_span(trials)} search trials)"
         parts.append(part)
@@ -207,7 +208,11 @@ def _typed(value: Any, is_path: bool) -> str:
     if isinstance(value, list):
         return f"[{','.join(_typed(each, is_path) for each in value)}]"
     is_bare = is_path or re.fullmatch(r"[A-Za-z/][\w/.:+-]*", shown(value), re.ASCII)
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) and not is_bare else shown(value)
+    return (
+        json.dumps(value, ensure_ascii=False)
+        if isinstance(value, str) and not is_bare
+        else shown(value)
+    )
 
 
 def _merged(commands: Iterable[_Command], key: str) -> Iterator[_Command]:

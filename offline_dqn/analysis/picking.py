@@ -96,6 +96,7 @@ def renamed(runs: pd.DataFrame, entries: list[Entry], names: Mapping[str, str]) 
             continue
         if (hits := runs.dataset.str.casefold() == old.casefold()).any():
             changed.loc[hits, "dataset"] = new
+            changed.loc[runs.whole_dataset.str.casefold() == old.casefold(), "whole_dataset"] = new
             continue
         found = runs.iloc[matching(old, entries, "key of names")]
         meant = set(found.label[found.reported]) or set(found.label)

@@ -123,7 +123,7 @@ def sensitivity_figure(table: pd.DataFrame, key: str) -> Figure:
     )
     lone = not table.duplicated(["dataset", "label"]).any()
     if lone:  # a random search holds nothing fixed
-        table = table.assign(label=table.label.str.split().str[0])
+        table = table.assign(label=table.algo)
     best = table.groupby("label", sort=False).score.max()
     kept = [label for label in best.index if label in best.nlargest(MAX_LINES)]
     colours = {label: f"C{place}" for place, label in enumerate(sorted(kept, key=naturally))}

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from offline_dqn.analysis import comparison, main_table, picking, run_table, tuning
-from offline_dqn.analysis.labels import counted, listed
+from offline_dqn.analysis.labels import ALGORITHMS, counted, listed
 from offline_dqn.analysis.outside import outside_entries
 from offline_dqn.analysis.packs import read_all
 from offline_dqn.analysis.run_table import ESTIMATES, Entry
@@ -45,8 +45,13 @@ class Results:
     baseline: str | Sequence[str] | None
     tuning_seeds: Sequence[int]
     choose_by: str | None
+    algorithm_names: Mapping[str, str]
+    """Those that the user gave."""
     entries: list[Entry] = field(repr=False)
     """What each row of `runs` came from."""
+
+    def name_of(self, algo: str) -> str:
+        return self.algorithm_names.get(algo) or ALGORITHMS.get(algo, algo)
 
     @cached_property
     def settings(self) -> pd.DataFrame:
@@ -205,6 +210,7 @@ def load_results(
         baseline,
         tuning_seeds,
         choose_by,
+        new_names,
         entries,
     )
     _ = results.contenders  # a mistyped name is refused now, and not when a table is first read
@@ -242,9 +248,10 @@ def _problems(
     rows = runs.loc[troubled, columns].to_dict("records")
     rows += [{"status": "unreadable", "note": note} for note in unreadable]
     wanted = runs[(runs.source == "") & (runs.reported | troubled) & ~runs.seed.isin(tuning_seeds)]
+    seeds = runs.groupby(["dataset", "label"]).seed.unique()
     for dataset, on_dataset in wanted.groupby("dataset"):
         for label in sorted(set(on_dataset.label)):
-            present = runs.seed[(runs.dataset == dataset) & (runs.label == label)]
+            present = seeds[dataset, label]
             absent = {"status": "missing", "dataset": dataset, "label": label}
             note = "other rows of this dataset have this seed"
             rows += [

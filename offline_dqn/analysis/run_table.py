@@ -3,11 +3,11 @@
 import json
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from offline_dqn.analysis import labels
@@ -74,7 +74,7 @@ def entries_of(records: list[Record]) -> tuple[list[Entry], list[str]]:
             try:
                 with blaming(record.folder.path):
                     entries += [_entry(record, task) for task in record.tasks]
-                    others = [_entry(r, t) for r in getattr(record, "rescored", []) for t in r.tasks]
+                    others = [_entry(r, t) for r in record.rescored for t in r.tasks]
                     entries += [entry for entry in others if entry.row["score"] is not None]
             except UserError as error:
                 unreadable.append(str(error))
@@ -95,11 +95,7 @@ def as_table(entries: list[Entry]) -> pd.DataFrame:
 
 def episodes_of(entries: list[Entry]) -> pd.DataFrame:
     """Every evaluation episode. `run` is the entry's place in the list."""
-    episodes = _stacked(entries, "episodes")
-    if "game" not in episodes:
-        return pd.DataFrame(columns=["run", "updates", *_PLAYED], dtype=float)
-    games = np.array([entry.row["game"] for entry in entries], object)
-    return episodes[episodes.game == games[episodes.run]].reset_index(drop=True)
+    return _stacked(entries, "episodes", _PLAYED)
 
 
 def curves_of(entries: list[Entry], episodes: pd.DataFrame) -> pd.DataFrame:
@@ -119,9 +115,7 @@ def curves_of(entries: list[Entry], episodes: pd.DataFrame) -> pd.DataFrame:
         for name in ("metrics", "estimates")
     )
     tables = [metrics, scores.reset_index(), estimates.filter(regex="^(run|updates|fqe_value.*)$")]
-    indexed = [
-        each.astype({"run": int, "updates": int}).set_index(["run", "updates"]) for each in tables
-    ]
+    indexed = [each.set_index(["run", "updates"]) for each in tables]
     return pd.concat(indexed, axis=1).astype(float).sort_index().reset_index()
 
 
@@ -271,12 +265,19 @@ def _completeness(entry: Entry) -> tuple[bool, bool, int, int]:
     return scored, finished, entry.row["episodes"] or 0, len(entry.record.metrics)
 
 
-def _stacked(entries: list[Entry], name: str) -> pd.DataFrame:
-    tables = {
-        run: getattr(entry.record, name)
+def _stacked(entries: list[Entry], name: str, columns: Sequence[str] = ()) -> pd.DataFrame:
+    """The rows of each record's table of this name; of those that name a game, the entry's own."""
+    rows = [
+        {"run": run} | row
         for run, entry in enumerate(entries)
-        if entry.record and entry.row["status"] != "duplicate" and len(getattr(entry.record, name))
-    }
-    if not tables:
-        return pd.DataFrame(columns=["run", "updates"])
-    return pd.concat(tables, names=["run"]).reset_index(level=0).reset_index(drop=True)
+        if entry.record and entry.row["status"] != "duplicate"
+        for row in _rows(getattr(entry.record, name))
+        if row.get("game", entry.row["game"]) == entry.row["game"]
+    ]
+    table = pd.DataFrame(rows, columns=None if rows else ["run", "updates"])
+    table = table.assign(**{column: math.nan for column in columns if column not in table})
+    return table.astype({"run": int, "updates": int})
+
+
+def _rows(table: Any) -> list[dict[str, Any]]:
+    return table if isinstance(table, list) else table.to_dict("records")
