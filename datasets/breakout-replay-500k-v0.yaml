@@ -1,4 +1,4 @@
-description: Half of the emulators of breakout-replay-v0, each over the whole run.
+description: Whole chains of episodes of breakout-replay-v0, spread over its run.
 file: breakout-replay-500k-v0.actions
 game: breakout
 protocol: sticky

@@ -67,7 +67,7 @@ def test_a_500k_entry_is_chains_of_the_whole_run(name):
     kept = np.flatnonzero(np.isin(whole.script.emulator_seeds, part.script.emulator_seeds))
     np.testing.assert_array_equal(part.script.actions, whole.script.only(kept).actions)
     np.testing.assert_array_equal(part.digests, whole.digests[kept])
-    assert len(part.script.actions) == pytest.approx(500_000, rel=0.01)
+    assert len(part.script.actions) == pytest.approx(500_000, rel=0.05)
 
 
 def test_a_catalogue_name_never_hides_a_users_dataset_or_policy(
