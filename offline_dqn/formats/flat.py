@@ -23,6 +23,7 @@ from offline_dqn.storage.hdf5 import member
 _OBSERVED = ("observations", "next_observations")
 _REQUIRED = (["observations"], ["actions"], ["rewards", "raw_rewards"], ["terminals", "dones"])
 _STEP_ROLES = ("actions", "rewards", "raw_rewards", "goes_on", *endings.FLAGS)
+_D3RLPY_SETTINGS = {"version", "discrete_action", "create_mask", "mask_size"}
 _MAX_ARRAYS = 10_000
 
 
@@ -86,7 +87,7 @@ def read_arrays(format: str, arrays: Mapping[str, Any]) -> Source:
     }
     if next_observations is None and not says_timeouts:
         _check_unknown_flags(unused, ending.ends)
-    notes.ignored("arrays", unused.keys() - {"version", "discrete_action"})
+    notes.ignored("arrays", unused.keys() - _D3RLPY_SETTINGS)
     log = Log(observations, values["actions"], rewards, *ending[:2], next_observations)
     log.cuts, log.midway, log.unwritten = ending.cuts, ending.midway, unwritten
     check_lengths(log)

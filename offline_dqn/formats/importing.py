@@ -73,9 +73,11 @@ def _header(source: Source, meaning: Interpretation, origin: Path, hints: Import
         num_actions=meaning.action_limit,
         provenance={"made_by": "convert", "format": source.format, "source": origin.name},
     )
-    provenance = {key: value for key, value in header.provenance.items() if key != "cannot_score"}
+    provenance = {
+        k: v for k, v in header.provenance.items() if k not in ("cannot_score", "wrappers")
+    }
     if meaning.cannot_score:
-        provenance["cannot_score"] = meaning.cannot_score
+        provenance |= {"cannot_score": meaning.cannot_score, "wrappers": source.wrappers}
     elif source.older_roms and meaning.environment.name in CHANGED_ROMS:
         provenance["scored_on_newer_rom"] = True
     update = {"protocol": meaning.environment, "provenance": provenance}

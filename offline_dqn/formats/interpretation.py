@@ -138,7 +138,8 @@ def _as_gymnasium(source: Source, first: Log, hints: ImportHints) -> Interpretat
         if is_registered(source.env) and _family(name) != _family(source.env):
             raise UserError(f"it says that it is {source.env}, not {name}; leave env out")
         source.notes.add(f"env is {name} as given, in place of {source.env}")
-    options: dict[str, Any] = (source.options if name else {}) | hints.rules.get("options", {})
+    made_alike = name and (is_stated or not source.wrappers)  # a wrapped id has a maker of its own
+    options = (source.options if made_alike else {}) | hints.rules.get("options", {})
     stated_limit = source.max_episode_steps if is_stated or name is None else None
     limit = hints.rules.get("max_episode_steps", stated_limit)
 
@@ -172,8 +173,6 @@ def _as_gymnasium(source: Source, first: Log, hints: ImportHints) -> Interpretat
 
 def _stated_reason(source: Source) -> str | None:
     """Why the environment that a source names is not the one that it was played in."""
-    if source.own_header is not None:
-        return source.own_header.provenance.get("cannot_score")
     if not source.wrappers:
         return None
     return (

@@ -57,6 +57,8 @@ def read(folder: Path, only: Sequence[int] | None = None) -> Source:
         source = Source("Minari", [], Notes())
         if metadata.get("env_spec"):
             apply_env_spec(source, metadata["env_spec"])
+        if metadata.get("eval_env_spec") not in (None, metadata.get("env_spec")):
+            source.notes.add("ignored its eval_env_spec; it is scored where it was played")
     source.transitions = steps if only is None else None
     source.observation_space = deserialize_space(metadata["observation_space"])
     actions = deserialize_space(metadata["action_space"])

@@ -38,6 +38,7 @@ def source_with(
     else:
         source.env, source.options = environment.env, environment.options
         source.max_episode_steps = environment.max_episode_steps
+        source.wrappers = provenance.get("wrappers", [])
     return source
 
 

@@ -159,9 +159,17 @@ def test_with_no_environment_a_log_opens_and_can_be_given_one_later(tmp_path):
 
 
 def test_an_environment_that_is_wrapped_or_not_installed_is_not_scored():
-    wrapped = gymnasium.wrappers.NormalizeObservation(gymnasium.make("CartPole-v1"))
-    header = load_dataset(record("tests/wrapped-v0", wrapped), env="CartPole-v1").header
-    assert "through NormalizeObservation" in header.cannot_score
+    def wrapped():
+        return gymnasium.wrappers.TimeAwareObservation(
+            gymnasium.make("MountainCar-v0", goal_velocity=1)
+        )
+
+    logged = record("tests/wrapped-v0", wrapped())
+    unscored = load_dataset(logged, env="MountainCar-v0")
+    assert "through TimeAwareObservation" in unscored.header.cannot_score
+    gymnasium.register("tests/TimedCar-v0", wrapped)
+    for source in (logged, unscored.path):
+        assert load_dataset(source, env="tests/TimedCar-v0").header.cannot_score is None
 
     gymnasium.register("tests/Gone-v0", f"{__name__}:Maze", max_episode_steps=8)
     logged = record("tests/gone-v0", gymnasium.make("tests/Gone-v0"))

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from formats.logs import HINTS, STEPS, arrays_of, played, run_convert
 from minari.data_collector import EpisodeBuffer
-from minari.dataset.minari_storage import MinariStorage
 from support import STORED, assert_same_episodes
 
 from offline_dqn import UserError, load_dataset
@@ -137,20 +136,22 @@ def test_round_trip_changes_nothing(tmp_path, capsys):
     assert load_dataset(tmp_path / "flat-v0").content_hash == without_finals.content_hash
 
 
-def test_an_export_appears_whole_and_replaces_only_an_export(tmp_path, monkeypatch):
+def test_an_export_appears_whole_and_replaces_only_an_export(tmp_path, capsys):
     keys = {"source": STORED / "format1.h5", "to": "minari", "out": tmp_path / "a-v0"}
     run_convert(**keys)
     with pytest.raises(UserError, match="add overwrite=true"):
         run_convert(**keys)
     run_convert(**keys, overwrite=True)
 
-    def full_disk(*_):
-        raise OSError("No space left on device")
-
-    monkeypatch.setattr(MinariStorage, "update_metadata", full_disk)
-    for out in (keys["out"], tmp_path / "b-v0"):
-        with pytest.raises(OSError, match="No space"):
-            run_convert(**keys | {"out": out}, overwrite=True)
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for out, room in ((keys["out"], 80_000), (tmp_path / "b-v0", 130_000)):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))  # as a full disk would
+        try:
+            with pytest.raises(OSError, match="too large"):
+                run_convert(**keys | {"out": out}, overwrite=True)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert os.listdir(tmp_path) == ["a-v0"]
     assert len(load_dataset(keys["out"]).starts) == len(played())
     (keys["out"] / "thesis.tex").touch()
