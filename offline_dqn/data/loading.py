@@ -136,7 +136,7 @@ def _from_arrays(values: Mapping[Any, Any], hints: ImportHints) -> Dataset:
 
     def build(out: Path) -> None:
         with blaming(origin):
-            source = flat.read_arrays("flat", arrays)
+            source = flat.read_arrays("flat", arrays, arrays.__getitem__)
         import_source(source, origin, out, hints)
 
     return _cached(key_of(digest, hints), f"arrays-{digest[:8]}", build)

@@ -33,12 +33,13 @@ class Stretch(NamedTuple):
 def stretches(log: Log, to_stacks: ToStacks, maybe_unwritten: np.ndarray) -> Iterator[Stretch]:
     """One pass over the observations. Rows that are `maybe_unwritten` are dropped if blank."""
     rows, stops, extra = len(log.actions), _stops(log), _extra_observations(log)
-    for number, (start, stop) in enumerate(pairwise([0, *stops])):
-        shift = number if extra == len(stops) else 0
-        has_final = extra == len(stops) or (extra == 1 and stop == rows)
+    after_mark = np.zeros(rows, bool)
+    after_mark[stops[:-1]] = True
+    # Where each episode has a final observation, each is read alone, one row further on.
+    for shift, (start, stop) in enumerate(pairwise([0, *stops] if extra > 1 else [0, rows])):
         before = None  # the row before the block: its stack, its next frame, and whether it is lost
         for block in blocks(start, stop):
-            size, reach = block.stop - block.start, int(has_final and block.stop == stop)
+            size, reach = block.stop - block.start, int(extra > 0 and block.stop == stop)
             seen = take(log.observations, slice(block.start + shift, block.stop + shift + reach))
             stacks = to_stacks(seen)
             final, stacks = stacks[size, -1] if reach else None, stacks[:size]
@@ -54,9 +55,10 @@ def stretches(log: Log, to_stacks: ToStacks, maybe_unwritten: np.ndarray) -> Ite
             if before is not None and not before[2]:
                 joined[:1] = _follow(before[0], before[1], stacks[:1])
             _check_stack_order(stacks, joined)
+            joined &= ~after_mark[block]
             before = stacks[-1:], _rows(nexts, slice(-1, None)), lost[-1]
 
-            edges = np.flatnonzero(~joined[1:] | lost[1:]) + 1
+            edges = np.flatnonzero(np.where(lost[1:], ~lost[:-1], ~joined[1:])) + 1
             for first, last in pairwise([0, *edges.tolist(), size]):
                 if not lost[first]:
                     after = nexts[last - 1] if nexts is not None else None
@@ -74,7 +76,11 @@ def idle_where_unwritten(log: Log, images: bool) -> np.ndarray:
 
     A vector of zeros can be a real state, so only those at the log's end are in doubt.
     """
-    idle = ~((log.actions > 0) | (np.abs(log.rewards) > 0) | log.ends)
+    ends = log.ends.copy()
+    spare = np.flatnonzero(~ends[:-1]).max(initial=-1) + 1
+    if spare < len(ends) - 1:  # spare rows of `not_done` or of a step counter read as endings
+        ends[spare:] = False
+    idle = ~((log.actions > 0) | (np.abs(log.rewards) > 0) | ends)
     runs = np.flatnonzero(np.diff(idle, prepend=False, append=False)).reshape(-1, 2)
     starts, stops = runs.T
     doubtful = stops == len(idle)

@@ -33,7 +33,7 @@ def find_endings(arrays: dict[str, np.ndarray], rows: int, notes: Notes) -> Endi
         if role in arrays:
             ends[_listed_stops(arrays[role], role, rows, flagged) - 1] = True
     if "timesteps" in arrays:
-        _mark_jumps(arrays["timesteps"].astype(np.int64), ends, cuts, midway)
+        _mark_jumps(arrays["timesteps"], ends, cuts, midway)
     if "episode_ids" in arrays:
         stopped = _mark_changes(arrays["episode_ids"], ends, cuts, midway)
         ends[stopped] = True
@@ -42,6 +42,7 @@ def find_endings(arrays: dict[str, np.ndarray], rows: int, notes: Notes) -> Endi
         cuts[stopped] = True
     if "cursor" in arrays and 0 < (cursor := int(arrays["cursor"][0])) < rows:
         cuts[cursor - 1] = midway[cursor] = True  # a ring's newest row, and then its oldest
+        midway[0] |= flagged[cursor:].any()
     if "lives" in arrays:
         lives = arrays["lives"]
         are_lives |= bool((terminals[:-1] & (lives[1:] > 0) & (lives[1:] < lives[0])).any())

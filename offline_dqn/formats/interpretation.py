@@ -62,9 +62,12 @@ def _as_atari(
     source: Source, first: Log, hints: ImportHints, picture: tuple[int, ...]
 ) -> Interpretation:
     given = hints.game or hints.env
-    if given and source.env and game_named_in(given) != game_named_in(source.env):
+    stated = game_named_in(source.env or "")
+    if given and stated and game_named_in(given) != stated:
         key = "game" if hints.game else "env"
         raise UserError(f"it says that it is {source.env}, not {given}; leave {key} out")
+    if source.env and not stated:
+        source.notes.add(f"it is read as {given}, as given, in place of {source.env}")
     name = given or source.env
     by_id = protocol_of(given) if given else {}
     lacking = {

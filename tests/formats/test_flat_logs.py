@@ -74,6 +74,25 @@ WAYS = {
     "raw beside clipped": lambda a: {"rewards": a["rewards"] * 0, "raw_rewards": a["rewards"]},
     "no last flag": lambda a: {"timeouts": np.append(a["timeouts"][:-1], False)},
     "spare rows": with_spare_rows,
+    "spare rows of not_done": lambda a: (
+        with_spare_rows(a | {"not_done": ~a["terminals"]}) | {"terminals": None}
+    ),
+    "spare rows of a counter": lambda a: with_spare_rows(
+        a | WAYS["timesteps"](a) | {"timeouts": a["timeouts"]}
+    ),
+    "a mask of written rows": lambda a: WAYS["dones"](a) | {"mask": np.ones(len(a["actions"]))},
+    "a clock": lambda a: {
+        "infos/t": np.linspace(0, 9, len(a["actions"])),
+        "game": np.bytes_("atari"),
+    },
+    "a group each": lambda a: (
+        dict.fromkeys(a)
+        | {
+            f"data/demo_{8 + number}/{name}": values
+            for number, each in enumerate(played())
+            for name, values in arrays_of([each]).items()
+        }
+    ),
     "padding": with_padding,
     "episode ids": lambda a: untimed(episode_id=for_each_row(np.arange(len(played())))),
     "starts": lambda a: untimed(is_first=np.roll(a["terminals"] | a["timeouts"], 1)),
