@@ -139,8 +139,9 @@ def test_a_run_learns_from_and_records_only_its_subset(hundred, tmp_path):
 
 def test_fit_tells_selections_apart_by_their_episodes(hundred, tmp_path):
     chosen = [hundred.subset(0.03, "first"), hundred.filter(lambda each: each.index < 3)]
-    chosen += [hundred.subset(0.03, "last"), hundred]
+    chosen += [hundred.subset(0.03, "best"), hundred]
     runs = [quick_fit(each, tmp_path, updates=1) for each in chosen]
     assert runs[0].folder == runs[1].folder
-    assert len({run.result["weights_sha256"] for run in runs}) == 3
+    assert len({run.folder for run in runs}) == 3
+    assert runs[0].result["weights_sha256"] != runs[2].result["weights_sha256"]
     assert load_results(tmp_path).runs.dataset.nunique() == 3
