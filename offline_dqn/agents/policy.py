@@ -20,10 +20,8 @@ from offline_dqn.data.selection import Selection
 from offline_dqn.envs.games import game_id
 from offline_dqn.envs.protocol import AnyEnvironment, Protocol, environment_from
 from offline_dqn.errors import UserError, blaming, unknown
-from offline_dqn.files import agent_path, load_tensors, save_tensors
-from offline_dqn.runs.folder import RunFolder
+from offline_dqn.files import load_tensors, save_tensors
 from offline_dqn.settings import NETWORKS, Architecture, Learning
-from offline_dqn.storage.cards import policy_path
 
 POLICY_FORMAT = 2
 
@@ -296,29 +294,3 @@ def _network(saved: str, given: type[nn.Module] | str | None) -> str:
         )
     load_class(source, nn.Module, "network")
     return source
-
-
-def load_policy(
-    source: str | Path,
-    device: str | torch.device = "cpu",
-    algorithm: type[Algorithm] | str | None = None,
-) -> Policy:
-    return read_policy(_policy_file(policy_path(source)), device, algorithm)
-
-
-def _policy_file(path: Path) -> Path:
-    if path.is_dir():
-        name = RunFolder(path).policy.name
-        found = sorted(path.glob(name)) or sorted(path.glob(f"*/{name}"))
-        if len(found) > 1:
-            raise UserError(f"{path} holds {len(found)} runs; name one, such as {found[0].parent}")
-        if not found:
-            raise UserError(f"{path} holds no finished run")
-        return found[0]
-    if agent_path(path).is_file():
-        return agent_path(path)
-    if not path.is_file():
-        raise UserError(
-            f"no policy at {path}; name a run folder, a *.agent.pt file or a catalogue entry"
-        )
-    return path

@@ -22,7 +22,6 @@ BUILT_IN: dict[str, type[Algorithm]] = {
     kind.__name__.lower(): kind
     for kind in (DQN, QRDQN, REM, Rainbow, CQL, CalQL, BC, BCQ, IQL, CRR, DT)
 }
-SWITCHES = ("double", "dr3")
 
 
 def algorithm_class(algo: dict[str, Any]) -> type[Algorithm]:
