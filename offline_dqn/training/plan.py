@@ -10,6 +10,7 @@ import torch
 
 from offline_dqn.agents.algorithm import Algorithm
 from offline_dqn.agents.effects import settings_as_used, unused_settings
+from offline_dqn.agents.own_code import format_1_hash
 from offline_dqn.agents.policy import Policy
 from offline_dqn.agents.registry import build_algorithm, code_identity, is_ours
 from offline_dqn.data.dataset import Dataset
@@ -193,13 +194,12 @@ def _check_evaluation(asked: Evaluation, algorithm: Algorithm, data: Selection) 
 
 
 def _origin(datasets: list[DatasetFile], algorithm: Algorithm, settings: TrainSettings) -> Origin:
-    code = code_identity(algorithm, settings.architecture)
     hashes = [dataset.content_hash for dataset in datasets]
     return Origin(
         Selection(datasets).content_hash,
-        code,
+        code_identity(algorithm, settings.architecture),
         format_1_dataset_hash=hashes[0] if len(hashes) == 1 else json_sha256(hashes),
-        format_1_code=code,
+        format_1_code=code_identity(algorithm, settings.architecture, hash_of=format_1_hash),
         rewards_clipped=any(dataset.header.rewards_clipped for dataset in datasets),
     )
 

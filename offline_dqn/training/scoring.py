@@ -94,13 +94,17 @@ class Scoring:
 
     def curve(self) -> dict[int, dict[str, float]]:
         """The means that belong in `metrics.csv`, by updates."""
-        stored = self._folder.read_episodes()
-        return {
-            updates: self._means(
-                [row for match in self._matches(last) for row in _of(stored, updates, match)]
-            )
+        stored, kept = self._folder.read_episodes(), self._folder.kept_policies()
+        played = {
+            updates: [row for match in self._matches(last) for row in _of(stored, updates, match)]
             for updates, last in self._chosen().items()
         }
+        for row in stored:  # where the policy is gone, its old episodes are all that there can be
+            if row["updates"] not in kept and conditions_of(row) == conditions_of(
+                dict(self._asked)
+            ):
+                played.setdefault(row["updates"], []).append(row)
+        return {updates: self._means(rows) for updates, rows in played.items()}
 
     def result(self, updates: int) -> dict[str, Any]:
         """The part of `result.json` that says how the policy kept at `updates` plays."""

@@ -7,10 +7,12 @@ from support import STORED, quick_fit
 
 from offline_dqn.cli.config import compose
 from offline_dqn.data.selection import Selection
+from offline_dqn.files import file_sha256
 from offline_dqn.runs.identity import effective_settings
 from offline_dqn.runs.reading import read_run, run_folders
 from offline_dqn.runs.settings import TrainSettings
 from offline_dqn.training.learner import Learner
+from offline_dqn.training.offline import train
 from offline_dqn.training.plan import plan_run
 
 RELEASED = {"updates": 2, "optimizer": {"lr": 1e-30}, "eval": {"episodes": 1, "points": 1}}
@@ -25,12 +27,15 @@ def identity(dataset, **keys):
     return plan(dataset.path, **keys).record["run_id"]
 
 
+def unpacked(name, folder):
+    with tarfile.open(STORED / name) as archive:
+        archive.extractall(folder, filter="data")
+    return next(path for path in folder.iterdir() if path.is_dir())
+
+
 @pytest.fixture
 def released(tmp_path):
-    with tarfile.open(STORED / "format1-run.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    [folder] = tmp_path.iterdir()
-    return folder
+    return unpacked("format1-run.tar.xz", tmp_path)
 
 
 def test_only_settings_with_an_effect_identify_a_run(cartpole):
@@ -106,6 +111,31 @@ def test_a_released_run_and_its_repeat_pool_as_one(released):
     stored = read_run(released)
     assert today.record["effective_settings"] == stored.settings
     assert all(today.record[key] == stored.plan[key] for key in ("code", "dataset_hash"))
+
+
+def test_a_released_run_of_a_users_algorithm_is_known_by_its_files_hash(released):
+    source = released.parent / "mine.py"
+    source.write_text("from offline_dqn.agents.cql import CQL\nclass Mine(CQL): pass\n")
+    record = json.loads((released / "run.json").read_text())
+    record["code"]["Mine"] = file_sha256(source)
+    (released / "run.json").write_text(json.dumps(record))
+    keys = {"dataset": str(STORED / "format1.h5"), "out": str(released.parent)}
+    config = compose("train", keys | {"updates": 2, "optimizer.lr": 1e-30})
+    config["algo"]["source"] = f"{source}:Mine"
+    assert plan_run(TrainSettings.check(config)).folder.path == released
+    source.write_text(source.read_text().replace("pass", "version = 7"))
+    assert plan_run(TrainSettings.check(config)).folder.path != released
+
+
+def test_a_stored_format_2_run_is_still_known_and_goes_on(tmp_path):
+    folder, network = unpacked("format2-run.tar.xz", tmp_path), f"{tmp_path}/narrow.py:Narrow"
+    record = read_run(folder)
+    assert record.final_scores("CartPole-v1") == record.result["episode_scores"] != []
+    keys = {"network": network, "out": str(tmp_path), "updates": 16, "eval.episodes": 2}
+    assert plan(STORED / "format2-cartpole.h5", **keys).pending is None
+    longer = plan(STORED / "format2-cartpole.h5", **keys | {"updates": 20}, start_from=str(folder))
+    train(longer, show_progress=False)
+    assert read_run(longer.folder.path).episodes.updates.unique().tolist() == [8, 16, 20]
 
 
 def test_linked_folders_are_read_once_and_a_dead_link_is_named(released, tmp_path_factory):

@@ -16,6 +16,7 @@ from offline_dqn.runs.folder import RunFolder, score_line
 from offline_dqn.runs.policies import load_policy
 from offline_dqn.runs.reading import read_run
 from offline_dqn.runs.settings import EvaluateSettings, ExportSettings, TrainSettings
+from offline_dqn.runs.tables import read_rows
 from offline_dqn.storage.episode import Header
 from offline_dqn.storage.writer import write_dataset
 from offline_dqn.training import rescoring, scoring
@@ -98,6 +99,8 @@ def test_a_stopped_run_has_a_curve_and_a_newest_policy(cartpole, tmp_path):
         load_policy(folder.path, checkpoint=30)
     quick_fit(cartpole, tmp_path, **keys, keep_checkpoints=False)
     assert [path.name for path in folder.path.rglob("*.pt")] == ["policy.pt"]
+    quick_fit(cartpole, tmp_path, **keys | {"eval": {"episodes": 2, "points": 2}})
+    assert [row["updates"] for row in read_rows(folder.metrics) if "score" in row] == [24, 48]
 
 
 def test_spare_cores_play_while_training_goes_on_and_score_the_same(
