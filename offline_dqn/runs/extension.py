@@ -80,6 +80,14 @@ def lineage(earlier: RunFolder, settings: Mapping[str, Any]) -> dict[str, str]:
     return {EXTENDED: ", ".join(steps)} if steps else {}
 
 
+def needed_start(run: RunFolder) -> RunFolder | None:
+    """What an extension goes on from, if it stopped before it had a checkpoint of its own."""
+    has_state = run.finished or run.checkpoint.exists() or run.last_state.exists()
+    if has_state or EXTENDED not in run.record.get("effective_settings", {}):
+        return None
+    return find_run(Path(run.record["start_from"]))
+
+
 def follows_schedule(settings: Mapping[str, Any]) -> bool:
     """Whether an update depends on the run's length."""
     spanning = ("optimizer.final_lr_fraction", "prioritized.importance_start")

@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from offline_dqn.errors import UserError, blaming
 from offline_dqn.files import replacing, write_json
+from offline_dqn.runs.damage import advising
 from offline_dqn.runs.tables import Row, latest_of_each, read_rows, write_rows
 
 RUN_FORMAT = 2
@@ -170,5 +171,5 @@ def final_updates(result: dict[str, Any]) -> int:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    with blaming(path):
+    with advising("delete it and repeat the train command"), blaming(path):
         return dict(json.loads(path.read_bytes()))

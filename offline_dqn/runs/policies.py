@@ -8,8 +8,9 @@ from torch import nn
 
 from offline_dqn.agents.algorithm import Algorithm
 from offline_dqn.agents.policy import Policy, read_policy
-from offline_dqn.errors import DamagedError, UserError
+from offline_dqn.errors import UserError
 from offline_dqn.files import agent_path, user_path
+from offline_dqn.runs.damage import advising
 from offline_dqn.runs.folder import RunFolder, find_run
 from offline_dqn.storage.cards import CATALOGUE, find_card
 from offline_dqn.storage.dataset_file import DatasetFile
@@ -29,10 +30,8 @@ class PolicyFile(NamedTuple):
         algorithm: type[Algorithm] | str | None = None,
         network: type[nn.Module] | str | None = None,
     ) -> Policy:
-        try:
+        with advising(self._way_on()):
             policy = read_policy(self.path, device, algorithm, network)
-        except DamagedError as error:
-            raise DamagedError(f"{error}; {self._way_on()}") from None
         if self.dataset:
             played_by = DatasetFile(self.dataset).header.provenance.get("weights_sha256")
             if played_by != policy.weights_sha256:

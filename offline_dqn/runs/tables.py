@@ -9,6 +9,7 @@ from typing import Any
 
 from offline_dqn.errors import blaming
 from offline_dqn.files import replacing
+from offline_dqn.runs.damage import advising
 
 Row = dict[str, Any]
 PLAYED = ("score", "predicted_q", "earned_return")
@@ -20,12 +21,12 @@ def read_rows(path: Path) -> list[Row]:
     """Empty cells are left out of their rows. A table that is not there has no rows."""
     if not path.exists():
         return []
-    with blaming(path), path.open(newline="", encoding="utf-8") as file:
-        rows = list(csv.reader(file))
-        return [
-            {name: _value(name, cell) for name, cell in zip(rows[0], row, strict=True) if cell}
-            for row in rows[1:]
-        ]
+    way_on = "delete it, which loses only its rows"
+    with advising(way_on), blaming(path), path.open(newline="", encoding="utf-8-sig") as file:
+        names, *lines = csv.reader(file)
+        cells = (zip(names, line, strict=True) for line in lines if line)
+        rows = [{name: _value(name, cell) for name, cell in row if cell} for row in cells]
+        return [{"updates": int(row["updates"])} | row for row in rows]
 
 
 def write_rows(path: Path, rows: Sequence[Row]) -> None:

@@ -53,10 +53,10 @@ class Run:
         self._device = hardware.choose_device(plan.settings)
         self._resources = ExitStack()
         plan.create_folder()
-        if plan.pending:
+        if holding := plan.pending is not None:
             lock = FileLock(self._folder.lock, thread_local=False)
             self._resources.enter_context(lock.acquire(blocking=wait))
-        self._work = self._do()
+        self._work = self._do(holding)
 
     def step(self) -> bool:
         """Do a moment's work, and say whether any is left."""
@@ -86,9 +86,9 @@ class Run:
         self._work.close()
         self._resources.__exit__(*failure)
 
-    def _do(self) -> Generator[None, None, None]:
+    def _do(self, holding: bool) -> Generator[None, None, None]:
         plan, folder, settings = self.plan, self._folder, self.plan.settings
-        if plan.pending is None:  # perhaps since another process did it while this one waited
+        if not (holding and plan.pending):  # another process may have done it meanwhile
             say(f"skipping {folder.path}: it is finished")
             return
         for line in plan.notices():

@@ -10,9 +10,10 @@ import numpy as np
 import torch
 
 from offline_dqn.agents.policy import Policy
-from offline_dqn.errors import DamagedError, blaming
+from offline_dqn.errors import blaming
 from offline_dqn.files import load_tensors, save_tensors
 from offline_dqn.progress import every
+from offline_dqn.runs.damage import advising
 from offline_dqn.runs.folder import RunFolder, copy_whole
 from offline_dqn.runs.policies import kept_policy
 from offline_dqn.runs.tables import Row, read_rows, write_rows
@@ -186,20 +187,17 @@ class Phases:
         self.policy = Policy.trained_on(plan.data, self.learner.network, plan.algorithm, settings)
 
     def _load(self, path: Path, folder: RunFolder) -> None:
-        try:
+        then = "goes on from its weights alone" if folder.finished else "learns that part again"
+        with advising(f"delete it and repeat the command, which {then}"), blaming(path):
             state = load_tensors(path)
-            with blaming(path):
-                if "online" in state:
-                    self._go_online(None).load_state_dict(state["online"])
-                else:
-                    self.learner.load_state_dict(state["learner"])
-                if "history" in state:  # format 1
-                    state |= {"metrics": state["history"][0], "points": [], "timing": (0, 0.0)}
-                self._metrics, self._points = state["metrics"], state["points"]
-                self._timed_updates, self._timed_seconds = state["timing"]
-        except DamagedError as error:
-            then = "goes on from its weights alone" if folder.finished else "learns that part again"
-            raise DamagedError(f"{error}; delete it and repeat the command, which {then}") from None
+            if "online" in state:
+                self._go_online(None).load_state_dict(state["online"])
+            else:
+                self.learner.load_state_dict(state["learner"])
+            if "history" in state:  # format 1
+                state |= {"metrics": state["history"][0], "points": [], "timing": (0, 0.0)}
+            self._metrics, self._points = state["metrics"], state["points"]
+            self._timed_updates, self._timed_seconds = state["timing"]
 
     def _start_from_weights(self, earlier: RunFolder) -> None:
         updates = earlier.record["settings"]["updates"]

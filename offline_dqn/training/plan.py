@@ -175,9 +175,10 @@ def plan_run(
         "settings": recorded,
         "effective_settings": effective,
         "code": origin.code,
+        "start_from": str(earlier.path) if earlier else None,
     }
     if earlier and origin.is_run(earlier.record, effective):
-        folder, earlier = earlier, None
+        folder, earlier = earlier, extension.needed_start(earlier)
     else:
         folder = RunFolder(
             folder_of(origin, effective, settings.out) or _new_path(record, settings)

@@ -20,7 +20,7 @@ from offline_dqn.agents.registry import code_identity
 from offline_dqn.data.selection import Selection
 from offline_dqn.envs.games import normalized_score
 from offline_dqn.progress import say
-from offline_dqn.runs.folder import ESTIMATE_KEY, conditions_of
+from offline_dqn.runs.folder import ESTIMATE_KEY, conditions_of, final_updates, read_json
 from offline_dqn.runs.policies import PolicyFile, kept_policy
 from offline_dqn.runs.tables import PLAYED, Row, known_mean, read_rows
 from offline_dqn.training import hardware
@@ -48,9 +48,11 @@ class Scoring:
 
     def ask(self, updates: int, last_of_phase: bool) -> None:
         """See to the policy kept at `updates`: on a spare core if there is one, or else now."""
-        file = kept_policy(self._folder, updates)
         for match in self._matches(last_of_phase):
-            if self._stored(updates, match) or (file, match) in self._playing.values():
+            if self._stored(updates, match):
+                continue
+            file = kept_policy(self._folder, updates)
+            if (file, match) in self._playing.values():
                 continue
             if self._in_background():
                 task = (file, match, self._plan.own_code, self._plan.record["code"])
@@ -94,7 +96,10 @@ class Scoring:
 
     def curve(self) -> dict[int, dict[str, float]]:
         """The means that belong in `metrics.csv`, by updates."""
-        stored, kept = self._folder.read_episodes(), self._folder.kept_policies()
+        stored, kept = (
+            self._folder.read_episodes(),
+            {*self._folder.kept_policies(), *self._chosen()},
+        )
         played = {
             updates: [row for match in self._matches(last) for row in _of(stored, updates, match)]
             for updates, last in self._chosen().items()
@@ -136,6 +141,8 @@ class Scoring:
     def _chosen(self) -> dict[int, bool]:
         """Up to `eval.points` of each phase's kept policies, and whether each ends its phase."""
         kept, switch = list(self._folder.kept_policies()), self._plan.settings.updates
+        if self._folder.finished:  # even if its file was left behind, so that this is noticed
+            kept = sorted({*kept, final_updates(read_json(self._folder.result))})
         chosen = {}
         for phase in ([n for n in kept if n <= switch], [n for n in kept if n > switch]):
             points = min(self._asked.points, len(phase))

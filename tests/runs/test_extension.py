@@ -62,7 +62,10 @@ def test_under_a_decaying_rate_it_is_said_and_kept_apart(cartpole, tmp_path, cap
     straight = quick_fit(cartpole, tmp_path, updates=40, optimizer={"lr": 0.001})
     short = quick_fit(cartpole, tmp_path, updates=16, optimizer={"lr": 0.001})
     longer = going_on(short.folder, tmp_path, updates=40)
-    assert train(longer, False)["weights_sha256"] != weights(straight)
+    longer.create_folder()  # as if it were killed at once, and then named itself
+    assert train(going_on(longer.folder.path, tmp_path), False)["weights_sha256"] != weights(
+        straight
+    )
     assert "had decayed to 0; it rises again to 0.0006" in capsys.readouterr().out
     expected = read_run(straight.folder).settings | {"extended_from": "16"}
     assert read_run(longer.folder.path).settings == expected

@@ -5,9 +5,11 @@ import tarfile
 import pytest
 from support import STORED, quick_fit
 
+from offline_dqn import UserError
 from offline_dqn.cli.config import compose
 from offline_dqn.data.selection import Selection
 from offline_dqn.files import file_sha256
+from offline_dqn.runs.extension import settings_of
 from offline_dqn.runs.identity import effective_settings
 from offline_dqn.runs.reading import read_run, run_folders
 from offline_dqn.runs.settings import TrainSettings
@@ -131,11 +133,20 @@ def test_a_stored_format_2_run_is_still_known_and_goes_on(tmp_path):
     folder, network = unpacked("format2-run.tar.xz", tmp_path), f"{tmp_path}/narrow.py:Narrow"
     record = read_run(folder)
     assert record.final_scores("CartPole-v1") == record.result["episode_scores"] != []
-    keys = {"network": network, "out": str(tmp_path), "updates": 16, "eval.episodes": 2}
-    assert plan(STORED / "format2-cartpole.h5", **keys).pending is None
-    longer = plan(STORED / "format2-cartpole.h5", **keys | {"updates": 20}, start_from=str(folder))
+    config = compose("train", {"out": str(tmp_path)}) | settings_of(folder)
+    config |= {"network": network, "dataset": str(STORED / "format2-cartpole.h5")}
+    assert plan_run(TrainSettings.check(config)).pending is None
+    longer = plan_run(TrainSettings.check(config | {"updates": 20, "start_from": folder}))
     train(longer, show_progress=False)
     assert read_run(longer.folder.path).episodes.updates.unique().tolist() == [8, 16, 20]
+
+
+def test_a_run_whose_policy_was_left_behind_keeps_its_score(released):
+    (released / "policy.pt").unlink()
+    more = {"updates": 2, "optimizer__lr": 1e-30, "out": str(released.parent)}
+    with pytest.raises(UserError, match=r"policy\.pt is missing"):
+        train(plan(STORED / "format1.h5", **more), show_progress=False)
+    assert read_run(released).result["episode_scores"] == [0]
 
 
 def test_linked_folders_are_read_once_and_a_dead_link_is_named(released, tmp_path_factory):
