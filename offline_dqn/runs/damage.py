@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from offline_dqn.errors import DamagedError
+from offline_dqn.errors import DamagedError, one_line
 
 
 @contextmanager
@@ -11,6 +11,8 @@ def advising(way_on: str) -> Iterator[None]:
     try:
         yield
     except DamagedError as error:
-        if isinstance(error.__cause__, FileNotFoundError | PermissionError):
-            raise
+        cause = error.__cause__
+        exhausted = isinstance(cause, RuntimeError) and one_line(cause)
+        if cause and (exhausted or isinstance(cause, FileNotFoundError | PermissionError)):
+            raise cause from None  # nothing is wrong with the file, so nobody should delete it
         raise DamagedError(f"{error}; {way_on}") from None

@@ -6,17 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import pandas as pd
-
 from offline_dqn.errors import UserError, blaming
 from offline_dqn.runs.folder import CONDITIONS, RunFolder, conditions_of, final_updates, read_json
 from offline_dqn.runs.identity import effective_settings, inputs_of
-from offline_dqn.runs.tables import PLAYED, Row, is_played, latest_of_each, read_rows
+from offline_dqn.runs.tables import Row, latest_of_each, read_rows, without_played
 from offline_dqn.schema import flattened
 
 Status = Literal["finished", "not evaluated", "unfinished", "failed", "unreadable"]
 _MARKERS = {"run.json", "result.json"}
-_EPISODE_COLUMNS = ["updates", "game", "episode", "emulator_seed", "steps", *PLAYED, *CONDITIONS]
 
 
 class Task(NamedTuple):
@@ -54,13 +51,13 @@ class Record:
     tasks: list[Task] = field(default_factory=list)
     result: dict[str, Any] = field(default_factory=dict)
     """`result.json`, with `machine`, `version` and, from format 2, `precision` and `versions`."""
-    metrics: pd.DataFrame = field(default_factory=pd.DataFrame)
+    metrics: list[Row] = field(default_factory=list)
     """Training's averages and `holdout_*`, by `updates` and, after the switch, `online_steps`."""
     conditions: dict[str, Any] = field(default_factory=dict)
     """How `episodes` were played: `epsilon`, and `target_return` if one was set."""
-    episodes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    episodes: list[Row] = field(default_factory=list)
     """Each distinct episode under `conditions`, whether `train` or `evaluate` played it."""
-    estimates: pd.DataFrame = field(default_factory=pd.DataFrame)
+    estimates: list[Row] = field(default_factory=list)
     """`fqe_*` by `updates`, from the `dataset` and length that were last asked for."""
     final_updates: int | None = None
     """The `updates` of the final policy, once there is one."""
@@ -71,8 +68,8 @@ class Record:
 
     def final_scores(self, game: str) -> list[float]:
         """Of the final policy's episodes; empty if it has played none."""
-        final = (self.episodes.updates == self.final_updates) & (self.episodes.game == game)
-        return self.episodes.score[final].tolist()
+        final = (self.final_updates, game)
+        return [row["score"] for row in self.episodes if (row["updates"], row["game"]) == final]
 
 
 def run_folders(root: Path) -> Iterator[Path]:
@@ -118,25 +115,22 @@ def _read(folder: RunFolder) -> Record:
         record.inputs = inputs_of(folder.read_config())
     asked = folder.asked_evaluation()
     record.all_settings = flattened(plan["settings"] | {"eval": asked})
-    metrics = _table(read_rows(folder.metrics), ["updates"])
-    record.metrics = metrics[[name for name in metrics if not is_played(name)]]
+    record.metrics = list(map(without_played, read_rows(folder.metrics)))
 
     # Format 1 scored every run, even where a later `train` has found that score to be wrong.
     void = plan["format_version"] == 1 and record.result.get("cannot_score")
     episodes = [] if void else folder.read_episodes()
     record.conditions, *others = _conditions(asked, episodes, record.final_updates)
     record.episodes = _episodes_under(record.conditions, episodes)
-    scored = set(record.episodes.game)
+    scored = {row["game"] for row in record.episodes}
     record.tasks = [t._replace(cannot_score=None) if t.game in scored else t for t in record.tasks]
-    record.estimates = _table(_last_asked(read_rows(folder.estimates)), ["updates"])
+    record.estimates = _last_asked(read_rows(folder.estimates))
 
     if not folder.finished:
         status = folder.read_status()
         record.status = "failed" if status["state"] == "failed" else "unfinished"
         record.note = status["error"] or f"{status['updates']:,} updates done"
-    elif record.result["score"] is None and record.final_updates not in set(
-        record.episodes.updates
-    ):
+    elif record.result["score"] is None and not any(record.final_scores(game) for game in scored):
         causes = record.result.get("cannot_score", [])
         record.status, record.note = "not evaluated", "; ".join(causes) or "eval.episodes=0"
     record.rescored = [
@@ -145,8 +139,8 @@ def _read(folder: RunFolder) -> Record:
             conditions=conditions,
             episodes=_episodes_under(conditions, episodes),
             result=record.result | {"score": None},
-            metrics=_table([], ["updates"]),
-            estimates=_table([], ["updates"]),
+            metrics=[],
+            estimates=[],
         )
         for conditions in others
     ]
@@ -160,8 +154,8 @@ def _conditions(asked: Row, episodes: list[Row], final: int | None) -> list[dict
     return sorted(played, key=lambda conditions: conditions != conditions_of(asked))
 
 
-def _episodes_under(conditions: dict[str, Any], episodes: list[Row]) -> pd.DataFrame:
-    return _table([row for row in episodes if conditions_of(row) == conditions], _EPISODE_COLUMNS)
+def _episodes_under(conditions: dict[str, Any], episodes: list[Row]) -> list[Row]:
+    return [row for row in episodes if conditions_of(row) == conditions]
 
 
 def _last_asked(estimates: list[Row]) -> list[Row]:
@@ -170,12 +164,3 @@ def _last_asked(estimates: list[Row]) -> list[Row]:
     return [
         row for row in estimates if all(row.get(key) == estimates[-1].get(key) for key in alike)
     ]
-
-
-def _table(rows: list[Row], columns: list[str]) -> pd.DataFrame:
-    table = pd.DataFrame(
-        rows, columns=list(dict.fromkeys([*columns, *(k for r in rows for k in r)]))
-    )
-    numbers = table.columns.intersection([*PLAYED, *CONDITIONS])
-    table = table.astype({"updates": int} | dict.fromkeys(numbers, float))
-    return table.sort_values("updates", kind="stable", ignore_index=True)

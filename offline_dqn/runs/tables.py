@@ -47,9 +47,9 @@ def latest_of_each(rows: Iterable[Row], key: Sequence[str]) -> list[Row]:
     return list(found.values())
 
 
-def is_played(column: str) -> bool:
-    """With several games, such a column has the game's name after a slash."""
-    return column.partition("/")[0] in PLAYED
+def without_played(row: Row) -> Row:
+    """Of `metrics.csv`. With several games, such a column has the game's name after a slash."""
+    return {name: value for name, value in row.items() if name.partition("/")[0] not in PLAYED}
 
 
 def known_mean(values: Iterable[float | None]) -> float | None:

@@ -13,7 +13,7 @@ from offline_dqn.errors import one_line
 from offline_dqn.files import write_json
 from offline_dqn.progress import every, progress_bar, say
 from offline_dqn.runs.folder import copy_whole, final_updates, read_json
-from offline_dqn.runs.tables import is_played, read_rows, write_rows
+from offline_dqn.runs.tables import read_rows, without_played, write_rows
 from offline_dqn.system import usable_cores
 from offline_dqn.training import hardware
 from offline_dqn.training.phases import Phases
@@ -155,10 +155,7 @@ class Run:
 
     def _conclude(self, facts: dict[str, Any], scoring: Scoring) -> None:
         folder, final = self._folder, final_updates(facts)
-        rows = {
-            row["updates"]: {name: value for name, value in row.items() if not is_played(name)}
-            for row in read_rows(folder.metrics)
-        }
+        rows = {row["updates"]: without_played(row) for row in read_rows(folder.metrics)}
         for updates, means in scoring.curve().items():
             rows[updates] = rows.get(updates, {"updates": updates}) | means
         write_rows(folder.metrics, [rows[updates] for updates in sorted(rows)])

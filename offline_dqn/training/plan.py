@@ -36,6 +36,7 @@ from offline_dqn.storage.episode import Header
 from offline_dqn.training.hardware import choose_device, choose_precision
 from offline_dqn.training.online import check_can_learn_online
 from offline_dqn.training.trackers import check_trackers
+from offline_dqn.training.value_estimation import check_can_estimate
 
 _DATA_KINDS = {"online": "replay", "saved": "fixed policy", "random": "random"}
 _DATA_KINDS |= {"Dopamine": "replay", "RL Unplugged": "replay"}
@@ -152,7 +153,7 @@ def plan_run(
         data, held_out = subset.split(settings.eval.holdout, settings.subset.seed)
     algorithm = algorithm.adapted_to_data(data)
     settings = settings_as_used(settings, algorithm, data)
-    _check_evaluation(settings.eval, algorithm, data)
+    _check_evaluation(settings, algorithm, data)
     if settings.online.steps:
         check_can_learn_online(algorithm, data)
 
@@ -186,8 +187,11 @@ def plan_run(
     return Plan(settings, algorithm, data, held_out, folder, record, earlier, episodes)
 
 
-def _check_evaluation(asked: Evaluation, algorithm: Algorithm, data: Selection) -> None:
+def _check_evaluation(settings: TrainSettings, algorithm: Algorithm, data: Selection) -> None:
     """Before the training that it would otherwise come after."""
+    asked = settings.eval
+    if asked.fqe:
+        check_can_estimate(algorithm, data, settings.gamma, asked.fqe_updates)
     if asked.target_return is not None and "target_return" not in type(algorithm).model_fields:
         raise UserError("only algo=dt aims for a return; leave eval.target_return out")
     if asked.target_return is not None and len(data.environments) > 1:

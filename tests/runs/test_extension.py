@@ -1,4 +1,5 @@
 import pytest
+from pandas import DataFrame
 from support import interrupted, quick_fit
 
 from offline_dqn import UserError
@@ -113,9 +114,9 @@ def test_an_online_phase_is_scored_resumed_and_added_later_alike(cartpole, tmp_p
     keys = {"online": ONLINE, "eval": {"episodes": 2, "interim_episodes": 1, "points": 2}}
     whole = quick_fit(cartpole, tmp_path / "a", **keys)
     record = read_run(whole.folder)
-    assert 16 < record.final_updates == record.episodes.updates.max()
-    assert record.episodes.groupby("updates").size().tolist() == [1, 2, 1, 2]
-    assert record.metrics.online_steps.max() >= 900
+    assert 16 < record.final_updates == DataFrame(record.episodes).updates.max()
+    assert DataFrame(record.episodes).groupby("updates").size().tolist() == [1, 2, 1, 2]
+    assert DataFrame(record.metrics).online_steps.max() >= 900
 
     interrupted(lambda: quick_fit(cartpole, tmp_path / "b", checkpoint_seconds=0, **keys), 28)
     resumed = quick_fit(cartpole, tmp_path / "b", **keys)
@@ -124,13 +125,15 @@ def test_an_online_phase_is_scored_resumed_and_added_later_alike(cartpole, tmp_p
     assert load_policy(whole.folder, checkpoint=16).weights_sha256 == weights(offline)
     for run in (resumed, added):
         assert (weights(run), run.folder.name) == (weights(whole), whole.folder.name)
-        assert read_run(run.folder).episodes.equals(record.episodes)
+        assert DataFrame(read_run(run.folder).episodes).equals(DataFrame(record.episodes))
 
 
 def test_learning_from_scratch_needs_no_offline_updates(cartpole, tmp_path):
     online = ONLINE | {"dataset_share": 0, "steps": 300}
     run = quick_fit(cartpole, tmp_path, "dqn", updates=0, online=online, eval={"episodes": 1})
-    assert read_run(run.folder).episodes.updates.iloc[0] == 0 < run.result["online_updates"]
+    assert (
+        DataFrame(read_run(run.folder).episodes).updates.iloc[0] == 0 < run.result["online_updates"]
+    )
     with pytest.raises(UserError, match="learns nothing"):
         quick_fit(cartpole, tmp_path, updates=0)
 

@@ -3,6 +3,7 @@ import shutil
 import tarfile
 
 import pytest
+from pandas import DataFrame
 from support import STORED, quick_fit
 
 from offline_dqn import UserError
@@ -138,7 +139,7 @@ def test_a_stored_format_2_run_is_still_known_and_goes_on(tmp_path):
     assert plan_run(TrainSettings.check(config)).pending is None
     longer = plan_run(TrainSettings.check(config | {"updates": 20, "start_from": folder}))
     train(longer, show_progress=False)
-    assert read_run(longer.folder.path).episodes.updates.unique().tolist() == [8, 16, 20]
+    assert DataFrame(read_run(longer.folder.path).episodes).updates.unique().tolist() == [8, 16, 20]
 
 
 def test_a_run_whose_policy_was_left_behind_keeps_its_score(released):

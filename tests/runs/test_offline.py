@@ -20,16 +20,19 @@ def weights(run):
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_seed_and_a_thread_count_fix_the_weights(breakout, tmp_path, threads):
-    runs = [quick_fit(breakout, tmp_path / str(n), seed=n // 2, threads=threads) for n in range(3)]
+    runs = [
+        quick_fit(breakout, tmp_path / str(n), seed=n // 2, threads=threads, updates=4)
+        for n in range(3)
+    ]
     assert weights(runs[0]) == weights(runs[1]) != weights(runs[2])
     assert runs[0].result["machine"]["threads"] == threads
 
 
 @pytest.mark.parametrize("head", ["scalar", "quantile"])
-def test_cql_without_its_penalty_is_dqn(breakout, tmp_path, head):
-    dqn = weights(quick_fit(breakout, tmp_path, "dqn", head=head))
-    assert weights(quick_fit(breakout, tmp_path, "cql", head=head, alpha=0)) == dqn
-    assert weights(quick_fit(breakout, tmp_path, "cql", head=head)) != dqn
+def test_cql_without_its_penalty_is_dqn(cartpole, tmp_path, head):
+    dqn = weights(quick_fit(cartpole, tmp_path, "dqn", head=head))
+    assert weights(quick_fit(cartpole, tmp_path, "cql", head=head, alpha=0)) == dqn
+    assert weights(quick_fit(cartpole, tmp_path, "cql", head=head)) != dqn
 
 
 def test_evaluating_and_logging_do_not_change_what_is_learned(breakout, trained, tmp_path):

@@ -1,11 +1,13 @@
 import shutil
 import sys
+import time
 import types
 from importlib.machinery import ModuleSpec
 
 import numpy as np
 import pytest
 import torch
+from pandas import DataFrame
 from support import collect_file, interrupted, mdp_episodes, quick_fit
 
 from offline_dqn import UserError, load_dataset
@@ -52,7 +54,9 @@ def test_other_eval_keys_only_evaluate_and_give_what_a_new_run_would(
         fresh.result["episode_scores"],
     )
     assert (again.folder / "metrics.csv").read_text() == (fresh.folder / "metrics.csv").read_text()
-    assert read_run(again.folder).episodes.equals(read_run(fresh.folder).episodes)
+    assert DataFrame(read_run(again.folder).episodes).equals(
+        DataFrame(read_run(fresh.folder).episodes)
+    )
 
     monkeypatch.setattr(scoring, "_play", None)
     assert quick_fit(cartpole, tmp_path / "b", eval={"episodes": 2, "points": 2}).result == (
@@ -67,10 +71,10 @@ def test_evaluate_stores_each_episode_once_and_other_conditions_apart(cartpole, 
     scores = record.final_scores("CartPole-v1")
     assert f"episode_scores: {scores}" in capsys.readouterr().out
     assert (scores[:2], record.result) == (run.result["episode_scores"], run.result)
-    assert record.episodes.groupby("updates").size().tolist() == [4, 4]
+    assert DataFrame(record.episodes).groupby("updates").size().tolist() == [4, 4]
     evaluate(run.folder, episodes=9, epsilon=1.0)
     evaluate(run.folder / "checkpoints" / "8.pt", episodes=1, seed=50)
-    assert read_run(run.folder).episodes.groupby("updates").size().tolist() == [5, 4]
+    assert DataFrame(read_run(run.folder).episodes).groupby("updates").size().tolist() == [5, 4]
     [other] = read_run(run.folder).rescored
     assert (other.conditions, len(other.final_scores("CartPole-v1"))) == ({"epsilon": 1}, 9)
 
@@ -93,7 +97,7 @@ def test_a_stopped_run_has_a_curve_and_a_newest_policy(cartpole, tmp_path):
     [folder] = map(RunFolder, tmp_path.iterdir())
     assert list(folder.kept_policies()) == [24, 40]
     record = read_run(folder.path)
-    assert (record.status, record.episodes.updates.tolist()) == ("unfinished", [24])
+    assert (record.status, DataFrame(record.episodes).updates.tolist()) == ("unfinished", [24])
     assert load_policy(tmp_path).weights_sha256 == load_policy(folder.kept_at(40)).weights_sha256
     with pytest.raises(UserError, match="it has 24, 40"):
         load_policy(folder.path, checkpoint=30)
@@ -113,10 +117,18 @@ def test_spare_cores_play_while_training_goes_on_and_score_the_same(
     monkeypatch.setattr(scoring.Scoring, "_play_here", None)
     keys |= {"dataset": str(cartpole.path), "out": str(tmp_path / "b"), "eval.episodes": 3}
     plan = plan_run(TrainSettings.check(compose("train", keys)))
+
+    def hold_up_the_player(gate=tmp_path / "gate"):
+        deadline = time.monotonic() + 120
+        while not gate.exists() and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    scoring._players(1).submit(hold_up_the_player)
     with Run(plan, spare_cores=1) as run:
         while not plan.folder.last_state.exists():
             run.step()
         assert not plan.folder.episodes.exists()
+        (tmp_path / "gate").touch()
         while run.step():
             pass
     assert plan.folder.metrics.read_text() == (inline.folder / "metrics.csv").read_text()
@@ -129,7 +141,7 @@ def test_evaluate_and_export_take_a_users_encoder_and_any_checkpoint(cartpole, t
     with pytest.raises(UserError, match=r"network=FILE.py:Narrow\)$"):
         evaluate(run.folder)
     evaluate(run.folder, network=network, episodes=1, checkpoint=8)
-    assert read_run(run.folder).episodes.updates.tolist() == [8]
+    assert DataFrame(read_run(run.folder).episodes).updates.tolist() == [8]
     keys = {"policy": str(run.folder), "out": str(tmp_path / "p.onnx"), "checkpoint": 8}
     export(ExportSettings.check(compose("export", keys | {"network": network})))
     runtime = pytest.importorskip("onnxruntime").InferenceSession(keys["out"])
@@ -143,10 +155,14 @@ def test_estimates_without_the_emulator_are_stored_for_each_checkpoint(cartpole,
     asked = {"episodes": 0, "points": 2, "holdout": 0.2, "fqe": True, "fqe_updates": 14}
     run = quick_fit(cartpole, tmp_path, gamma=0.5, eval=asked)
     record = read_run(run.folder)
-    assert record.estimates.updates.tolist() == record.metrics.updates.tolist() == [8, 16]
-    assert record.metrics.holdout_agreement.between(0, 1).all()
+    assert (
+        DataFrame(record.estimates).updates.tolist()
+        == DataFrame(record.metrics).updates.tolist()
+        == [8, 16]
+    )
+    assert DataFrame(record.metrics).holdout_agreement.between(0, 1).all()
     evaluate(run.folder, episodes=0, dataset=str(cartpole.path), fqe_updates=21)
-    [estimate] = read_run(run.folder).estimates.itertuples()
+    [estimate] = DataFrame(read_run(run.folder).estimates).itertuples()
     assert (estimate.updates, estimate.fqe_updates) == (16, 21)
     assert f"at_starts: {estimate.fqe_value_at_starts:.3f}" in capsys.readouterr().out
 
