@@ -75,7 +75,7 @@ def project(tape: Tape, features: Tensor, layer: nn.Module) -> FeatureMap:
 
 def layer_norm(tape: Tape, source: FeatureMap, norm: nn.LayerNorm) -> FeatureMap:
     gain, bias = norm.weight, norm.bias
-    work = source.vectors, array(gain), width_for(source.vectors.shape[1])
+    work = source.vectors, array(gain), (0,) * (source.vectors.shape[1] // STEP)
     vectors, *moments = vector_kernels.normalise(*work, array(bias), norm.eps)
 
     def backward(gradient: np.ndarray) -> tuple[np.ndarray, ...]:

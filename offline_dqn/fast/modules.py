@@ -27,27 +27,37 @@ def _suits_kernels(inputs: Tensor, dtype: torch.dtype) -> bool:
     return as_written and inputs.is_cpu and inputs.dtype == dtype and inputs.numel() > 0
 
 
-class _OnScreens:
-    """An encoder whose `_convolve` gives the feature map that its linear `_hidden` layer reads."""
+class OnScreens:
+    """An encoder of Atari stacks that runs on a tape."""
 
     def forward(self: Any, observations: Tensor) -> Tensor:
-        hidden, activation = self._hidden()
         is_atari = observations.shape[1:] == ATARI_OBSERVATIONS.shape
-        in_floats = hidden.weight.dtype == torch.float32
+        in_floats = next(self.parameters()).dtype == torch.float32
         if not (is_atari and in_floats and _suits_kernels(observations, torch.uint8)):
             return super().forward(observations)  # type: ignore[misc]
         tape = Tape()
+        if type(self._hidden()[0]) is nn.Linear:
+            return as_tensor(tape, self.taped(tape, observations)).relu()
         features, centred = self._convolve(tape, observations)
-        if type(hidden) is nn.Linear:
-            return activation(as_tensor(tape, maps.linear(tape, features, hidden, centred)))
         dense = as_tensor(tape, maps.spread_out(tape, features)).relu()
         dense = dense.view(len(observations), -1, dense.shape[1])
-        return activation(hidden((dense - dense.mean(1, True) if centred else dense).flatten(1)))
+        return self.hidden((dense - dense.mean(1, True) if centred else dense).flatten(1)).relu()
+
+    def taped(self: Any, tape: Tape, observations: Tensor) -> maps.FeatureMap:
+        """The features before their ReLU."""
+        features, centred = self._convolve(tape, observations)
+        hidden, norm = self._hidden()
+        return _normed(tape, maps.linear(tape, features, hidden, centred), norm)
 
 
-class _FastConvEncoder(_OnScreens, ConvEncoder):
-    def _hidden(self) -> nn.Sequential:
-        return self.hidden
+def _normed(tape: Tape, features: maps.FeatureMap, norm: nn.Module | None) -> maps.FeatureMap:
+    return maps.layer_norm(tape, features, norm) if isinstance(norm, nn.LayerNorm) else features
+
+
+class _FastConvEncoder(OnScreens, ConvEncoder):
+    def _hidden(self: Any) -> tuple[nn.Module, nn.Module]:
+        hidden, (norm, *_) = self.hidden
+        return hidden, norm
 
     def _convolve(self: Any, tape: Tape, observations: Tensor) -> tuple[maps.FeatureMap, bool]:
         if any(self.paddings[0]):
@@ -59,14 +69,13 @@ class _FastConvEncoder(_OnScreens, ConvEncoder):
                 features = maps.convolve(tape, features, conv, padding)
             else:
                 features = maps.convolve_cells(tape, features, conv)
-            if isinstance(norm, nn.LayerNorm):
-                features = maps.layer_norm(tape, features, norm)
+            features = _normed(tape, features, norm)
         return features, self.centred
 
 
-class _FastImpalaEncoder(_OnScreens, ImpalaEncoder):
+class _FastImpalaEncoder(OnScreens, ImpalaEncoder):
     def _hidden(self) -> tuple[nn.Module, Any]:
-        return self.hidden, torch.relu
+        return self.hidden, None
 
     def _convolve(self: Any, tape: Tape, observations: Tensor) -> tuple[maps.FeatureMap, bool]:
         features, padding = maps.pixels(observations), (1, 1, 1, 1)

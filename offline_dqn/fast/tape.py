@@ -33,18 +33,26 @@ class Tape:
         self, output: Node, backward: Callable[[np.ndarray], tuple[np.ndarray, ...]], *read: Tensor
     ) -> None:
         """`backward` adds to the gradients of its input nodes, and returns those of `read`."""
-        if torch.is_grad_enabled():
-            self.steps.append((output, backward))
-            self.tensors[:0] = read
+        self.steps.append((output, backward))
+        self.tensors[:0] = read
+
+    def backward(self, gradient: np.ndarray) -> list[np.ndarray]:
+        """From the last node's gradient, those of `tensors`."""
+        found: list[np.ndarray] = []
+        self.steps[-1][0].summed = gradient
+        for output, backward in reversed(self.steps):
+            found += backward(output.gradient)
+            output.summed = None
+        return found
 
 
 def array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().numpy()
+    return tensor.numpy(force=True)
 
 
 def as_tensor(tape: Tape, last: Node) -> Tensor:
     """The vectors of the tape's last node, as a tensor that autograd can pass back through."""
-    if not any(tensor.requires_grad for tensor in tape.tensors):
+    if not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tape.tensors)):
         return torch.from_numpy(last.vectors)
     return _Replay.apply(last.vectors, tape, *tape.tensors)
 
@@ -52,7 +60,7 @@ def as_tensor(tape: Tape, last: Node) -> Tensor:
 class _Replay(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, outputs: np.ndarray, tape: Tape, *read: Tensor) -> Tensor:
-        ctx.steps = tape.steps
+        ctx.tape = tape
         ctx.save_for_backward(*read)  # so that torch notices any change to them meanwhile
         return torch.from_numpy(outputs)
 
@@ -60,10 +68,6 @@ class _Replay(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise UserError("gradients of gradients need the plain layers; set fast_paths=false")
-        found: list[np.ndarray] = []
-        ctx.steps[-1][0].summed = array(gradients[0].contiguous())
-        for output, backward in reversed(ctx.steps):
-            found += backward(output.gradient)
-            output.summed = None
+        found = ctx.tape.backward(array(gradients[0].contiguous()))
         pairs = zip(found, ctx.saved_tensors, strict=True)
         return None, None, *(torch.from_numpy(each) for each, _ in pairs)

@@ -16,7 +16,7 @@ from offline_dqn.data.row_choice import RowChoice, UniformRows, WeightedRows
 from offline_dqn.data.sampler import Batch, Sampler
 from offline_dqn.data.selection import Selection
 from offline_dqn.errors import DivergedError
-from offline_dqn.fast import accelerate
+from offline_dqn.fast import accelerate, q_learning
 from offline_dqn.fast.adam import accelerate_optimizer
 from offline_dqn.fast.block_target import BLOCK_SAMPLES, BlockTarget
 from offline_dqn.fast.cuda_graphs import Recordings, on_stream
@@ -53,6 +53,8 @@ class Learner:
         self._priorities = rows if isinstance(rows, WeightedRows) and rows.exponent else None
         self._averages = Averages(device)
         self._importance = torch.ones((), device=device)
+        self._even = torch.ones(settings.batch_size, device=device)
+        self._by_hand = q_learning.suits(algorithm, network, self.optimizer, settings)
         self._base_rates = [group["lr"] * 1 for group in self.optimizer.param_groups]
         self._stand_ins = StandIns()
         if self.precision == "bfloat16":
@@ -187,22 +189,28 @@ class Learner:
             for _ in range(count):
                 self._batches = self._batches or self._draw(1 if self._draws_singly else block_size)
                 batch = self._batches.pop(0)
-                losses.append(detached(self._update(batch)))
+                losses.append(self._update(batch))
                 actions.append(batch.actions)
                 if self._settings.target.tau:
                     self.target.follow(self._settings.target.tau)
         self._averages.add(loss_metrics(joined(losses), torch.cat(actions)), count)
 
     def _update(self, batch: Batch) -> Loss:
-        loss = self.algorithm.loss(self.network, self.target, batch)
-        weighted = loss.per_sample
+        importance = self._even
         if self._priorities:
-            weighted = weighted * self._priorities.importance(batch.rows, self._importance)
+            importance = self._priorities.importance(batch.rows, self._importance)
+        if self._by_hand:
+            parts = self.algorithm, self.network, self.target, self.optimizer
+            loss = q_learning.update(*parts, batch, importance)
+        else:
+            loss = self.algorithm.loss(self.network, self.target, batch)
+            self.optimizer.zero_grad()
+            (loss.per_sample * importance).mean().backward()
+            self.optimizer.step()
+            loss = detached(loss)
+        if self._priorities:
             errors = loss.per_sample if loss.td_errors is None else loss.td_errors
-            self._priorities.prioritise(batch.rows, errors.detach())
-        self.optimizer.zero_grad()
-        weighted.mean().backward()
-        self.optimizer.step()
+            self._priorities.prioritise(batch.rows, errors)
         return loss
 
 

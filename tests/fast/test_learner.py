@@ -79,7 +79,7 @@ def test_the_rate_falls_in_a_straight_line(mdp, optimizer):
 @pytest.mark.parametrize(("progress", "exponent"), [(0, 0.4), (0.5, 0.7), (1, 1)])
 def test_importance_weights_rise_to_full_and_errors_become_priorities(breakout, progress, exponent):
     options = {"prioritized.enabled": True, "prioritized.exponent": 0.5, "algo": "dqn"}
-    learner = learner_for(breakout, **options)
+    learner = learner_for(breakout, **options, fast_paths=False)
     rows, tree = torch.tensor([3, 9]), learner._priorities
     tree.prioritise(rows, torch.tensor([1.0, 16.0]))
     batch, expected = learner.sampler.batch(rows), copy.deepcopy(learner.network)
@@ -132,7 +132,7 @@ def test_bfloat16_is_for_the_encoder_alone(breakout, fast_paths):
         for layer in (learner.network.encoder.hidden[1], learner.network.output):
             layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].dtype))
         found[learner.precision] = advance(learner, 1).read_metrics()["loss"]
-    assert seen == [torch.float32, torch.float32, torch.bfloat16, torch.float32]
+    assert seen[-2:] == [torch.bfloat16, torch.float32] and torch.bfloat16 not in seen[:-2]
     assert found["bfloat16"] == pytest.approx(found["float32"], rel=0.05)
     assert {weight.grad.dtype for weight in learner.network.parameters()} == {torch.float32}
     assert "forward" not in vars(learner.network.encoder)

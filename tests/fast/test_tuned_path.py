@@ -100,6 +100,8 @@ def test_quantile_loss(scale):
     [
         {"n_step": 3, "shift_pixels": 4},
         {"head": "quantile", "double": True, "dr3": 0.001, "target.tau": 0.1},
+        {"algo": "dqn", "dueling": False, "loss": "mse", "network": "nature"},
+        {"double": True, "prioritized.enabled": True, "algo.alpha": 0.3},
         {"recipe": "paper"},
         {"algo": "iql", "prioritized.enabled": True},
         {"algo": "rainbow", "network": "small"},
@@ -121,6 +123,10 @@ def test_updates_equal_the_plain_ones(breakout, settings):
     for name, weight in plain.network.state_dict().items():
         gap = tuned.network.state_dict()[name] - weight
         assert gap.norm() <= 0.02 * (weight - start[name]).norm() + 1e-6, name
+    # Adam's steps hide a gradient's scale; its averages do not.
+    for ours, theirs in zip(tuned.network.parameters(), plain.network.parameters(), strict=True):
+        mean, expected = tuned.optimizer.state[ours], plain.optimizer.state[theirs]["exp_avg"]
+        assert (mean["exp_avg"] - expected).norm() <= 0.02 * expected.norm() + 1e-7
 
 
 def test_a_checkpoint_passes_between_the_paths(breakout):
