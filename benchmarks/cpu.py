@@ -1,152 +1,162 @@
-"""Our speed on a CPU beside the peers'. Run it on an idle machine: about 20 minutes on 2 cores.
+"""Our speed on a CPU, beside the peers, plain PyTorch and release 0.2.1. Use an idle machine.
 
-python -m benchmarks.cpu [learners] [collection] [sweep]
+    python -m benchmarks.cpu [CASE ...]    # about 30 minutes on 2 cores
+
+Rows go to results/speed.json as they finish, the most important first. Those already there are
+kept, so a stopped run resumes; delete the file to measure everything again.
 """
 
+import json
 import sys
-import time
-from collections import defaultdict
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
+import torch
 
-from benchmarks.environments import peer_python
-from benchmarks.measuring import GAMES, SAME_MATHS, collect, played, spread, store, train
-from benchmarks.peer import Peer
-from offline_dqn.envs.emulator import Emulators
-from offline_dqn.envs.protocol import Protocol
-from offline_dqn.files import shipped
+from benchmarks import peer
+from benchmarks.measuring import GAMES, RESULTS, SAME_MATHS, collect, played, released, store, train
 from offline_dqn.system import usable_cores
 
-REPEATS = 3
-UPDATES = 104
-PEER_SECONDS = 1.2
-SB3_STEPS_A_CALL = 32
+UPDATES = 1000
+TRIAL_UPDATES = 30
+"""Enough to tell which peer, compiled or not, is the one to time in full."""
+_SB3_STEPS_A_CALL = 32
 
 
 class Case(NamedTuple):
     ours: str
-    peers: list[str]
-    threads: tuple[int, ...] = (1,)
+    rivals: list[str]
+    """Peers, `released` or `plain`. Beside peers, ours takes their network and optimiser."""
     games: tuple[str, ...] = ("pong",)
+    updates: int = UPDATES
 
 
+_QUANTILE_CQL = "algo=cql algo.alpha=1 head=quantile double=true"
+_DT = "algo=dt batch_size=16 algo.context=8 algo.layers=2 algo.attention_heads=4"
 CASES = {
-    "quantile_cql": Case(
-        "algo=cql algo.alpha=1 double=true", ["tianshou", "d3rlpy"], (1, 2), (*GAMES,)
-    ),
-    "cql": Case("algo=cql algo.alpha=1 head=scalar", ["torchrl"], (1,), (*GAMES,)),
-    "dqn": Case("algo=dqn", ["tianshou", "torchrl", "sb3"], (1,), (*GAMES,)),
+    "default": Case("", ["released"], (*GAMES,), 2 * UPDATES),
+    "quantile_cql": Case(_QUANTILE_CQL, ["tianshou", "d3rlpy"], (*GAMES,)),
+    "shifts": Case("shift_pixels=4", ["plain"]),
+    "dt": Case(_DT, ["d3rlpy"]),
+    "crr": Case("algo=crr", ["tianshou"]),
+    "iqn": Case("algo=dqn head=iqn double=true", ["tianshou", "d3rlpy"]),
+    "rainbow": Case("algo=rainbow dueling=true n_step=3", ["tianshou"]),
+    "impala": Case("network=impala", ["plain"]),
+    "cql": Case("algo=cql algo.alpha=1 head=scalar", ["torchrl"]),
+    "dqn": Case("algo=dqn", ["tianshou", "torchrl", "sb3"]),
+    "bc": Case("algo=bc", ["d3rlpy"]),
+    "bcq": Case("algo=bcq", ["tianshou", "d3rlpy"]),
     "double_cql": Case("algo=cql algo.alpha=1 head=scalar double=true", ["d3rlpy"]),
     "qrdqn": Case("algo=qrdqn double=true", ["tianshou", "d3rlpy"]),
     "c51": Case("algo=dqn head=c51 double=true", ["tianshou"]),
-    "bcq": Case("algo=bcq", ["tianshou", "d3rlpy"]),
-    "bc": Case("algo=bc", ["d3rlpy"]),
-    "rem": Case("algo=rem", []),
-    "hl_gauss": Case("algo=dqn head=hl_gauss", []),
-    "iql": Case("algo=iql", []),
+    "calql": Case("algo=calql algo.alpha=1", ["plain"]),
 }
+if torch.cpu.get_capabilities().get("avx512_bf16"):
+    CASES["bfloat16"] = Case(f"{_QUANTILE_CQL} precision=bfloat16", ["tianshou"], (*GAMES,))
 
 
 def frames_of(game: str) -> Path:
-    agent = [f"policy={shipped('datasets') / 'pong-quickstart-v0.agent.pt'}"] * (game == "pong")
-    return played(game, 12_000, "emulators=4", *agent)
+    """The play of the catalogue's agent, or where it has none, of one that learns meanwhile."""
+    has_agent = game in ("pong", "breakout", "qbert")
+    player = [f"policy={game}-replay"] if has_agent else ["exploration.decay_steps=10000"]
+    return played(game, 40_000, *player)
 
 
-def learners() -> dict[str, Any]:
-    peers = {
-        name: Peer(name, peer_python(name)) for name in ("tianshou", "d3rlpy", "torchrl", "sb3")
-    }
-    rates: dict[tuple[str, str, int], dict[str, list[float]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for _ in range(REPEATS):  # outermost, so that a slow minute touches every entrant alike
-        for name, case in CASES.items():
-            for game in case.games:
-                for threads in case.threads:
-                    cell, data = rates[name, game, threads], frames_of(game)
-                    words = [
-                        *SAME_MATHS,
-                        *case.ours.split(),
-                        f"dataset={data}",
-                        f"threads={threads}",
-                    ]
-                    _, [result] = train(*words, "device=cpu", f"updates={UPDATES}", "eval.points=1")
-                    cell["ours"].append(result["updates_per_second"])
-                    for peer in case.peers:
-                        cell[peer].append(peers[peer].rate(name, data, threads, PEER_SECONDS))
-                    print(
-                        name,
-                        game,
-                        threads,
-                        {key: round(cell[key][-1], 1) for key in cell},
-                        flush=True,
-                    )
-    rows = [
-        {"case": name, "game": game, "threads": threads, **_beside_the_fastest(cell)}
-        for (name, game, threads), cell in rates.items()
-    ]
-    return {"versions": {name: peer.version for name, peer in peers.items()}, "rows": rows}
+def our_words(case: Case) -> list[str]:
+    shared = SAME_MATHS if set(case.rivals) <= set(peer.NAMES) else []
+    words = dict(word.split("=") for word in (*shared, *case.ours.split()))
+    return [f"{key}={value}" for key, value in words.items()]
 
 
-def collection() -> dict[str, Any]:
-    """Ours is the difference between a long command and a short one, so start-up cancels."""
-    sb3, cores = Peer("sb3", peer_python("sb3")), usable_cores()
-    online: dict[str, list[float]] = defaultdict(list)
-    random: dict[str, list[float]] = defaultdict(list)
+def updates_a_second(name: str, game: str, trials: dict[str, Any]) -> dict[str, float]:
+    case, data = CASES[name], frames_of(game)
+    words = [*our_words(case), f"dataset={data}", f"updates={case.updates}", "threads=1"]
+    rates = {"ours": _train_rate(*words)}
+    if case.rivals == ["released"]:
+        return rates | {"released": _train_rate(*words, tree=released())}
+    if case.rivals == ["plain"]:
+        return rates | {"plain": _train_rate(*words, "fast_paths=false")}
+    fastest = max(trials[name], key=trials[name].get)
+    return rates | {fastest: peer.rate(fastest, _as_peers_know(name), data, case.updates)}
 
-    def marginal(short: int, long: int, *words: str) -> float:
-        first, second = (collect(*words, "device=cpu", f"steps={n}").seconds for n in (short, long))
-        return (long - short) / (second - first)
 
+def trial(name: str) -> dict[str, float]:
+    entrants = [each for rival in CASES[name].rivals for each in peer.variants(rival)]
+    job = _as_peers_know(name), frames_of("pong"), TRIAL_UPDATES
+    return {entrant: peer.rate(entrant, *job) for entrant in entrants}
+
+
+def default_on_all_cores() -> dict[str, float]:
+    words = f"dataset={frames_of('pong')}", f"updates={2 * UPDATES}"
+    return {"ours": _train_rate(*words), "released": _train_rate(*words, tree=released())}
+
+
+def online() -> dict[str, float]:
+    """Steps a second, with an update every 4 on both sides."""
+    words = [word for word in SAME_MATHS if not word.startswith("eval.")]
+    words += ["game=pong", "device=cpu", "warmup_steps=320"]
+    short, long = (collect(*words, f"steps={steps}").seconds for steps in (400, 4400))
+    calls = 4 * UPDATES // _SB3_STEPS_A_CALL
+    theirs = peer.rate("sb3", "online", frames_of("pong"), calls, threads=usable_cores())
+    return {"ours": 4000 / (long - short), "sb3": _SB3_STEPS_A_CALL * theirs}
+
+
+def _as_peers_know(name: str) -> str:
+    return "quantile_cql" if name == "bfloat16" else name
+
+
+def _train_rate(*words: str, tree: Path | None = None) -> float:
+    _, [result] = train(*words, "device=cpu", "eval.episodes=0", "eval.points=1", tree=tree)
+    return float(result["updates_per_second"])
+
+
+class Results:
+    def __init__(self) -> None:
+        path = RESULTS / "speed.json"
+        self.figures = json.loads(path.read_bytes()) if path.exists() else {}
+        self._lock = threading.Lock()
+
+    def fill(self, section: str, key: str, measure: Any) -> None:
+        if key in self.figures.get(section, {}):
+            return
+        rates = {name: float(f"{rate:.4g}") for name, rate in measure().items()}
+        with self._lock:
+            print(section, key, rates, flush=True)
+            self.figures.setdefault(section, {})[key] = rates
+            self.figures["versions"] = self.figures.get("versions", {}) | peer.versions
+            store("speed", self.figures)
+
+
+def main(wanted: list[str]) -> None:
+    results, names = Results(), [name for name in CASES if name in wanted]
     for game in GAMES:
-        online["ours"].append(
-            marginal(400, 3200, f"game={game}", "recipe=paper", "warmup_steps=320")
-        )
-        online["sb3"].append(SB3_STEPS_A_CALL * sb3.rate("online", frames_of(game), cores, 4))
-    for _ in range(REPEATS):
-        random["ours"].append(marginal(1000, 61_000, "game=seaquest", "policy=random"))
-        random["bare emulator"].append(_bare_rate("seaquest", cores))
-    by_game = {
-        game: {name: round(online[name][n], 1) for name in online} for n, game in enumerate(GAMES)
-    }
-    return {
-        "online": _beside_the_fastest(online),
-        "online_by_game": by_game,
-        "random": _beside_the_fastest(random),
-    }
+        peer.as_arrays(frames_of(game))
+    released()
+    for name in names:
+        for rival in set(CASES[name].rivals) & set(peer.NAMES):
+            peer.python_of(rival)
+    if "all_cores" in wanted:
+        results.fill("rates", "all_cores pong", default_on_all_cores)
+    trial_locks = {name: threading.Lock() for name in names}
 
+    def measure(row: tuple[str, str]) -> None:
+        name, game = row
+        if set(CASES[name].rivals) <= set(peer.NAMES):
+            with trial_locks[name]:
+                results.fill("trials", name, partial(trial, name))
+        trials = results.figures.get("trials", {})
+        results.fill("rates", f"{name} {game}", partial(updates_a_second, name, game, trials))
 
-def sweep() -> dict[str, Any]:
-    """Whole commands, start-up included."""
-    words = [*SAME_MATHS, f"dataset={frames_of('pong')}", "device=cpu", "updates=2400"]
-    one, _ = train(*words, "threads=1")
-    four, _ = train("-m", *words, "seed=0,1,2,3")
-    seconds = {"one_run": round(one.seconds, 1), "four_runs": round(four.seconds, 1)}
-    return {"seconds": seconds, "ratio": round(4 * one.seconds / four.seconds, 2)}
-
-
-def _bare_rate(game: str, cores: int, calls: int = 1000) -> float:
-    emulators = Emulators(Protocol(game=game), 16, cores)
-    emulators.reset(np.arange(16))
-    moves = np.random.default_rng(0).integers(emulators.num_actions, size=(calls, 16))
-    started = time.perf_counter()
-    for actions in moves:
-        emulators.send(actions)
-        emulators.receive()
-    return moves.size / (time.perf_counter() - started)
-
-
-def _beside_the_fastest(cell: dict[str, list[float]]) -> dict[str, Any]:
-    rates = {name: spread(values) for name, values in cell.items()}
-    peers = {name: figures["median"] for name, figures in rates.items() if name != "ours"}
-    fastest = max(peers, key=peers.__getitem__, default=None)
-    ratio = round(rates["ours"]["median"] / peers[fastest], 2) if fastest else None
-    return {"per_second": rates, "fastest_peer": fastest, "ratio": ratio}
+    with ThreadPoolExecutor(usable_cores()) as pool:  # a run on each core, as in a sweep
+        jobs = [pool.submit(measure, (name, game)) for name in names for game in CASES[name].games]
+    for job in jobs:  # one row's failure has not held up the others
+        job.result()
+    if "online" in wanted:
+        results.fill("rates", "online pong", online)
 
 
 if __name__ == "__main__":
-    for part in (learners, collection, sweep):
-        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            store(part.__name__, part())
+    main(sys.argv[1:] or ["all_cores", *CASES, "online"])

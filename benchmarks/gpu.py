@@ -2,99 +2,84 @@
 
     python -m benchmarks.gpu [FOLDER]
 
-Results go to FOLDER/gpu.json after every step, so a run that is cut off keeps what it has. d3rlpy
+Results go to FOLDER/gpu.json after every step, so a run that is cut off keeps what it has. A peer
 is timed if this Python has it, or if `make bench` has made its environment.
 """
 
-import os
-import shutil
 import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from benchmarks.cpu import CASES, frames_of
+from benchmarks import measuring, peer
+from benchmarks.cpu import CASES, Case, our_words
 from benchmarks.environments import WORK
-from benchmarks.measuring import RESULTS, SAME_MATHS, collect, store, train
-from benchmarks.peer import Peer
+from benchmarks.measuring import RESULTS, collect, store, train
 
-_TEST_SECONDS = 210
-_OURS = [*SAME_MATHS, *CASES["quantile_cql"].ours.split(), "device=cuda", "log.every_updates=2000"]
+_SECONDS, _SECONDS_A_STEP = 460, 120
+_CASE = CASES["quantile_cql"]
+_ON_CARD = ["dataset=pong-quickstart", "device=cuda", "log.every_updates=2000"]
+_PEER_UPDATES = 1000
 
 
 def tests() -> dict[str, Any]:
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "tests/training/test_devices.py",
-        "-k",
-        "test_gpu",
-    ]
-    return {"passed": subprocess.run(command, timeout=_TEST_SECONDS).returncode == 0}
+    measuring.python("-m", "pytest", "-q", "tests/fast/test_devices.py", "-k", "test_gpu")
+    return {"passed": True}
 
 
-def one_run() -> dict[str, Any]:
-    _, [result] = train(*_OURS, f"dataset={frames_of('pong')}", "updates=20000")
-    return {"updates_per_second": result["updates_per_second"]}
+def one_run(case: Case, *words: str) -> dict[str, Any]:
+    cost, [result] = train(*our_words(case), *words, *_ON_CARD, "updates=10000")
+    return {"updates_per_second": result["updates_per_second"], "command_seconds": cost.seconds}
 
 
-def d3rlpy() -> dict[str, Any]:
-    python = (
-        Path(sys.executable) if find_spec("d3rlpy") else WORK / "environments/d3rlpy/bin/python"
-    )
-    if not python.exists():
-        return {"not_run": "d3rlpy is not installed"}
-    peer = Peer("d3rlpy", python)
-    rate = peer.rate("quantile_cql", frames_of("pong"), 1, 5, device="cuda", warm_up=20)
-    return {"updates_per_second": rate, "version": peer.version}
-
-
-def sweep() -> dict[str, Any]:
-    with _shared_card() as mps:
-        cost, results = train(
-            "-m", *_OURS, f"dataset={frames_of('pong')}", "updates=16000", "seed=0,1,2,3"
-        )
-    rate = sum(result["updates_per_second"] for result in results)
-    return {"updates_per_second": rate, "command_seconds": cost.seconds, "with_mps": mps}
+def card() -> dict[str, Any]:
+    """All updates over the whole command's time, so start-up counts against it."""
+    cost, results = train("-m", *our_words(_CASE), *_ON_CARD, "updates=20000", "seed=range(8)")
+    return {"updates_per_second": sum(result["updates"] for result in results) / cost.seconds}
 
 
 def online() -> dict[str, Any]:
-    words = ["game=pong", "recipe=paper", "device=cuda", "emulators=64", "warmup_steps=2000"]
+    words = ["game=pong", "device=cuda", "emulators=64", "warmup_steps=2000"]
     short, long = (collect(*words, f"steps={steps}").seconds for steps in (10_000, 130_000))
     return {"steps_per_second": 120_000 / (long - short)}
 
 
-@contextmanager
-def _shared_card() -> Iterator[bool]:
-    """Under NVIDIA's MPS, where it is installed, processes use a card at once and not in turns."""
-    control = shutil.which("nvidia-cuda-mps-control")
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["CUDA_MPS_PIPE_DIRECTORY"] = os.environ["CUDA_MPS_LOG_DIRECTORY"] = folder
-        started = control is not None and subprocess.run([control, "-d"]).returncode == 0
-        try:
-            yield started
-        finally:
-            if control and started:
-                subprocess.run([control], input=b"quit\n")
+def rival(entrant: str, case: str) -> dict[str, Any]:
+    name = entrant.partition("+")[0]
+    if not (find_spec(name) or (WORK / "environments" / name / "ready").exists()):
+        return {"not_run": f"{name} is not installed"}
+    data = measuring.played("pong", 12_000, "policy=pong-quickstart", "emulators=16")
+    rate = peer.rate(entrant, case, data, _PEER_UPDATES, device="cuda")
+    return {"updates_per_second": rate, "version": peer.versions[name]}
 
+
+STEPS = {
+    "tests": tests,
+    "one_run": partial(one_run, _CASE),
+    "card": card,
+    "d3rlpy": partial(rival, "d3rlpy+compile", "quantile_cql"),
+    "online": online,
+    "torchrl, scalar head": partial(rival, "torchrl+compile+autocast", "cql"),
+    "one_run, scalar head": partial(one_run, CASES["cql"]),
+    "one_run, compiled in bfloat16": partial(one_run, _CASE, "compile=true", "precision=bfloat16"),
+}
 
 if __name__ == "__main__":
     if not torch.cuda.is_available():
         sys.exit("error: torch finds no CUDA GPU here")
     figures: dict[str, Any] = {}
-    for step in (tests, one_run, online, sweep, d3rlpy):
+    end = time.monotonic() + _SECONDS
+    for name, step in STEPS.items():
+        measuring.deadline = min(end, time.monotonic() + _SECONDS_A_STEP)
         try:
-            figures[step.__name__] = step()
+            figures[name] = step() if time.monotonic() < end else {"not_run": "no time was left"}
         except (RuntimeError, subprocess.TimeoutExpired) as error:
-            figures[step.__name__] = {"passed": False, "error": str(error)[-2000:]}
-        print(step.__name__, figures[step.__name__], flush=True)
+            figures[name] = {"passed": False, "error": str(error)[-2000:]}
+        print(name, figures[name], flush=True)
         store("gpu", figures, "cuda", Path(sys.argv[1]) if sys.argv[1:] else RESULTS)
     sys.exit(not all(each.get("passed", True) for each in figures.values()))

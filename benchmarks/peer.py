@@ -1,54 +1,70 @@
-"""Our side of the conversation with a peer's process."""
+"""Timing a peer, in a process and an environment of its own."""
 
 import json
+import os
 import subprocess
+import sys
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
-from benchmarks.environments import WORK
+from benchmarks.environments import WORK, peer_python
+from benchmarks.measuring import seconds_left
 from offline_dqn import load_dataset
 
-
-class Peer:
-    def __init__(self, name: str, python: Path) -> None:
-        self.name, self.version = name, ""
-        self._log = WORK / f"{name}.log"
-        script = Path(__file__).parent / "peers" / f"with_{name}.py"
-        with self._log.open("w") as log:
-            self._process = subprocess.Popen(
-                [python, script],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-            )
-        assert self._process.stdout
-        self._process.stdout.readline()  # its imports must be over before anything is timed
-
-    def rate(self, case: str, dataset: Path, threads: int, seconds: float, **options: Any) -> float:
-        job = {
-            "case": case,
-            "data": str(_as_arrays(dataset)),
-            "game": load_dataset(dataset).header.protocol.game,
-            "threads": threads,
-            "seconds": seconds,
-            "warm_up": 3,
-            "device": "cpu",
-        }
-        assert self._process.stdin and self._process.stdout
-        print(json.dumps(job | options), file=self._process.stdin, flush=True)
-        line = self._process.stdout.readline()
-        if not line:
-            raise RuntimeError(f"{self.name} failed; see {self._log}")
-        answer = json.loads(line)
-        self.version = answer["version"]
-        return float(answer["rate"])
+NAMES = {
+    "tianshou": "Tianshou",
+    "d3rlpy": "d3rlpy",
+    "torchrl": "TorchRL",
+    "sb3": "Stable-Baselines3",
+}
+versions: dict[str, str] = {}
+"""Of the peers that have been timed."""
 
 
-def _as_arrays(dataset: Path) -> Path:
+def variants(name: str) -> list[str]:
+    """d3rlpy compiles only on a GPU."""
+    return [name] if name == "d3rlpy" else [name, f"{name}+compile"]
+
+
+def python_of(name: str) -> Path:
+    return Path(sys.executable) if find_spec(name) else peer_python(name)
+
+
+def rate(entrant: str, case: str, dataset: Path, updates: int, **options: Any) -> float:
+    """Updates a second. An entrant is a peer, with `+compile` or `+autocast` where it has them."""
+    name, *switches = entrant.split("+")
+    job = {
+        "case": case,
+        "data": str(as_arrays(dataset)),
+        "game": load_dataset(dataset).header.protocol.name,
+        "updates": updates,
+        "threads": 1,
+        "device": "cpu",
+        "switches": switches,
+    }
+    line = [python_of(name), Path(__file__).parent / "peers" / f"with_{name}.py"]
+    caches = {"TORCHINDUCTOR_CACHE_DIR": str(WORK / "compiled")}
+    done = subprocess.run(
+        [*line, json.dumps(job | options)],
+        capture_output=True,
+        text=True,
+        env=os.environ | caches,
+        timeout=seconds_left(),
+    )
+    if done.returncode:
+        raise RuntimeError(f"{entrant} failed on {case}:\n{done.stderr}")
+    answer = json.loads(done.stdout.splitlines()[-1])
+    versions[name] = answer["version"]
+    return float(answer["rate"])
+
+
+@cache
+def as_arrays(dataset: Path) -> Path:
     path = WORK / f"{load_dataset(dataset).content_hash[:16]}.npz"
     if not path.exists():
         with h5py.File(dataset) as file:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import d3rlpy
-from serve import ALPHA, BATCH, EPS, LR, QUANTILES, SYNC, Job, Update, serve
+from serve import ALPHA, BATCH, EPS, IQN_SAMPLES, LR, QUANTILES, SYNC, Job, Update, serve
 
 
 def algorithm(case: str, num_actions: int, device: str = "cpu", logit_penalty: float = 0.01) -> Any:
@@ -14,7 +14,14 @@ def algorithm(case: str, num_actions: int, device: str = "cpu", logit_penalty: f
         "observation_scaler": d3rlpy.preprocessing.PixelObservationScaler(),
         "compile_graph": device != "cpu",
     }
-    if case != "bc":
+    if case == "iqn":
+        shared["q_func_factory"] = d3rlpy.models.IQNQFunctionFactory(n_quantiles=IQN_SAMPLES)
+    if case == "dt":  # the sizes of our conf/algo/dt.yaml
+        encoder = d3rlpy.models.PixelEncoderFactory(feature_size=128, exclude_last_activation=True)
+        shared |= {"batch_size": 16, "context_size": 8, "num_layers": 2, "num_heads": 4}
+        shared |= {"encoder_factory": encoder, "max_timestep": 27_000}
+        shared |= dict.fromkeys(("attn_dropout", "resid_dropout", "embed_dropout"), 0.0)
+    elif case != "bc":
         shared["target_update_interval"] = SYNC
     if case in ("quantile_cql", "qrdqn"):
         shared["q_func_factory"] = d3rlpy.models.QRQFunctionFactory(n_quantiles=QUANTILES)
@@ -23,6 +30,8 @@ def algorithm(case: str, num_actions: int, device: str = "cpu", logit_penalty: f
         "double_cql": (d3rlpy.algos.DiscreteCQLConfig, {"alpha": ALPHA}),
         "dqn": (d3rlpy.algos.DQNConfig, {}),
         "qrdqn": (d3rlpy.algos.DoubleDQNConfig, {}),
+        "iqn": (d3rlpy.algos.DoubleDQNConfig, {}),
+        "dt": (d3rlpy.algos.DiscreteDecisionTransformerConfig, {}),
         "bcq": (d3rlpy.algos.DiscreteBCQConfig, {"beta": logit_penalty}),
         "bc": (d3rlpy.algos.DiscreteBCConfig, {"beta": 0.0}),
     }[case]
@@ -39,10 +48,14 @@ def build(job: Job, data: Any) -> Update:
         data["terminals"],
         data["timeouts"],
         transition_picker=d3rlpy.dataset.FrameStackTransitionPicker(4),
+        trajectory_slicer=d3rlpy.dataset.FrameStackTrajectorySlicer(4),
         action_space=d3rlpy.ActionSpace.DISCRETE,
         action_size=int(data["num_actions"]),
     )
     learner = algorithm(job["case"], int(data["num_actions"]), job["device"])
+    if job["case"] == "dt":
+        sizes = learner.batch_size, learner.config.context_size
+        return lambda: learner.update(buffer.sample_trajectory_batch(*sizes))
     return lambda: learner.update(buffer.sample_transition_batch(BATCH))
 
 

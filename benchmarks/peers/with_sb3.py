@@ -34,6 +34,9 @@ def build(job: Job, data: Any) -> Update:
         device="cpu",
     )
     model.set_logger(Logger(None, []))
+    if "compile" in job["switches"]:
+        model.q_net.compile()
+        model.q_net_target.compile()
     stacks = stacked(data)
     for row in range(len(stacks) - 1):
         step = (np.array([data[name][row]]) for name in ("actions", "rewards", "terminals"))

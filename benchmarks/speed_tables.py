@@ -1,0 +1,92 @@
+"""The tables of docs/speed.md, from what benchmarks.cpu has stored."""
+
+import json
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+from benchmarks.peer import NAMES as PEERS
+from benchmarks.score_tables import table
+
+_LABELS = {
+    "default": "default train",
+    "quantile_cql": "200-quantile CQL, double",
+    "bfloat16": "the same in bfloat16",
+    "all_cores": "default train, on all cores",
+    "shifts": "default train with shift_pixels=4",
+    "impala": "default train with network=impala",
+    "dt": "Decision Transformer",
+    "crr": "CRR",
+    "iqn": "IQN, double",
+    "rainbow": "Rainbow",
+    "calql": "Cal-QL, small network",
+    "cql": "scalar CQL",
+    "double_cql": "scalar CQL, double",
+    "dqn": "DQN",
+    "qrdqn": "QR-DQN, double",
+    "c51": "C51, double",
+    "bcq": "BCQ",
+    "bc": "BC",
+    "online": "online DQN on all cores, steps a second",
+}
+_RIVALS = PEERS | {"released": "release 0.2.1", "plain": "plain PyTorch", "compile": "compiled"}
+
+
+def _stored() -> Any:
+    return json.loads((Path(__file__).parent / "results" / "speed.json").read_bytes())
+
+
+def _rows() -> dict[str, dict[str, dict[str, float]]]:
+    """By case, then game, then entrant."""
+    rows: dict[str, dict[str, dict[str, float]]] = {name: {} for name in _LABELS}
+    for key, rates in sorted(_stored()["rates"].items()):
+        name, game = key.split()
+        rows[name][game] = rates
+    return rows
+
+
+def _ratio(rates: dict[str, float]) -> float:
+    return rates["ours"] / rates[_rival(rates)]
+
+
+def _rival(rates: dict[str, float]) -> str:
+    return next(name for name in rates if name != "ours")
+
+
+def _row(name: str, rates: dict[str, float]) -> dict[str, str]:
+    rival = ", ".join(_RIVALS[part] for part in _rival(rates).split("+"))
+    return {"what": _LABELS[name], "against": rival}
+
+
+def _cell(rates: dict[str, float]) -> str:
+    return f"{rates['ours']:.0f} / {rates[_rival(rates)]:.3g} = {_ratio(rates):.1f}×"
+
+
+def machine() -> str:
+    found = _stored()
+    facts = found["machine"]
+    peers = ", ".join(f"{PEERS[name]} {version}" for name, version in found["versions"].items())
+    return (
+        f"Measured on {facts['cores']} cores of an {facts['cpu']} with {facts['vectors']}, torch "
+        f"{facts['torch']} and Python {facts['python']}, beside\n{peers}.\n"
+    )
+
+
+def main_games() -> str:
+    return table(
+        [
+            _row(name, next(iter(games.values())))
+            | {"geometric mean": f"{geometric_mean(map(_ratio, games.values())):.1f}×"}
+            | {game: _cell(rates) for game, rates in games.items()}
+            for name, games in _rows().items()
+            if len(games) > 1
+        ]
+    )
+
+
+def family() -> str:
+    single = {name: games["pong"] for name, games in _rows().items() if list(games) == ["pong"]}
+    return table([_row(name, rates) | {"pong": _cell(rates)} for name, rates in single.items()])
+
+
+TABLES = {each.__name__: each for each in (machine, main_games, family)}
