@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from benchmarks.cpu import CASES, frames_of
+from benchmarks.cpu import CASES
 from benchmarks.environments import WORK, peer_python
 from benchmarks.measuring import store
 from offline_dqn import load_dataset
@@ -53,7 +53,7 @@ def our_side(peer: str, case: str) -> dict[str, Any]:
     if (peer, case) == ("d3rlpy", "bcq"):  # it penalises log-probabilities, not logits
         overrides["algo.logit_penalty"] = 0
     settings = TrainSettings.check(compose("train", AS_THE_PEERS | overrides))
-    algorithm, batch = build_algorithm(settings), next(load_dataset(frames_of("pong")).batches(256))
+    algorithm, batch = build_algorithm(settings), next(load_dataset("pong-quickstart").batches(256))
     batch.discounts[::8] = 0  # some game overs
     torch.manual_seed(0)
     network, frozen = (algorithm.build_network(settings.architecture, 6) for _ in range(2))

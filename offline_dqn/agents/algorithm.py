@@ -57,8 +57,6 @@ class Algorithm(Checked):
     """If set, the reason why it cannot learn while playing."""
     masks_actions: ClassVar[bool] = False
     """Whether its loss heeds `batch.legal`, without which it cannot learn several games."""
-    unused: ClassVar[tuple[str, ...]] = ()
-    """The shared settings that have no effect on it. A subclass must say so again."""
 
     def adapted_to(self, architecture: Architecture) -> Self:
         """This algorithm with its head-dependent defaults filled in."""
@@ -71,6 +69,10 @@ class Algorithm(Checked):
     def adapted_to_data(self, data: Selection) -> Self:
         """This algorithm with what it takes from the data, in fields that have `exclude=True`."""
         return self
+
+    def unused_keys(self) -> set[str]:
+        """The settings that have no effect on it. A subclass must say so again."""
+        return set()
 
     def revisions(self, architecture: Architecture) -> dict[str, int]:
         """As `version`, for changes to the maths that only some settings meet."""

@@ -27,7 +27,9 @@ class Imitator(EncodingNetwork):
 class BC(Algorithm):
     scalar_only: ClassVar[str] = "behaviour cloning learns no values, so it has no value head"
     masks_actions: ClassVar[bool] = True
-    unused: ClassVar[tuple[str, ...]] = ("dueling", "loss", "gamma", "n_step", "target")
+
+    def unused_keys(self) -> set[str]:
+        return {"dueling", "loss", "gamma", "n_step", "target"}
 
     def build_network(self, architecture: Architecture, num_actions: int) -> Imitator:
         return Imitator(architecture, num_actions)

@@ -34,6 +34,9 @@ class CRR(Algorithm):
     beta: Positive = 1.0
     max_weight: Positive = 20.0
 
+    def unused_keys(self) -> set[str]:
+        return {"algo.beta", "algo.max_weight"} if self.weighting == "binary" else set()
+
     def build_network(self, architecture: Architecture, num_actions: int) -> CriticAndActor:
         return CriticAndActor(architecture, num_actions)
 

@@ -126,7 +126,6 @@ class DT(Algorithm):
     scalar_only: ClassVar[str] = "a Decision Transformer learns no values, so it has no value head"
     offline_only: ClassVar[str] = "a Decision Transformer learns from finished episodes"
     masks_actions: ClassVar[bool] = True
-    unused: ClassVar[tuple[str, ...]] = ("dueling", "loss", "gamma", "n_step", "target")
 
     target_return: float | None = None
     context: Annotated[int, Field(ge=1, le=1000)] = 8
@@ -158,6 +157,9 @@ class DT(Algorithm):
             "clipped": tuple(game.header.rewards_clipped for game in games),
         }
         return self.model_copy(update=found)
+
+    def unused_keys(self) -> set[str]:
+        return {"dueling", "loss", "gamma", "n_step", "target"}
 
     def build_network(self, architecture: Architecture, num_actions: int) -> Transformer:
         return Transformer(architecture, num_actions, self)

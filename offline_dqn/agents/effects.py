@@ -45,7 +45,7 @@ def settings_as_used(
 def unused_settings(settings: Learning, algorithm: Algorithm) -> set[str]:
     """The dotted keys that change nothing here. In doubt, as about a user's code, a key counts."""
     kind = type(algorithm)
-    unused = {"published_for", *vars(kind).get("unused", ())}
+    unused = {"published_for"} | (algorithm.unused_keys() if "unused_keys" in vars(kind) else set())
     if is_ours(kind.build_network):
         unused |= {key for head in HEADS.values() for key in head.keys}.difference(
             HEADS[settings.head].keys

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from offline_dqn.agents.policy import Policy
+from offline_dqn.errors import UserError
 from offline_dqn.files import replacing
 
 
@@ -40,15 +41,19 @@ def export_onnx(policy: Policy, out: Path) -> None:
         torch.zeros(2, *wanted.shape, dtype=getattr(torch, wanted.dtype))
     )
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore", category=Warning):
-        program = torch.onnx.export(
-            _Greedy(policy).eval(),
-            tuple(inputs.values()),
-            input_names=list(inputs),
-            output_names=["actions", "preferences"],
-            dynamic_shapes=(tuple({0: "batch"} for _ in inputs),),
-            verbose=False,
-        )
+    try:
+        with warnings.catch_warnings(action="ignore", category=Warning):
+            program = torch.onnx.export(
+                _Greedy(policy).eval(),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=["actions", "preferences"],
+                dynamic_shapes=(tuple({0: "batch"} for _ in inputs),),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).splitlines()[0]
+        raise UserError(f"this policy's network has no ONNX form: {cause}") from error
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, which hold this machine's paths

@@ -23,8 +23,9 @@ class OwnEncoder(nn.Module):
             self.module = kind(shape)
             with torch.no_grad():  # this pass also gives lazy layers their weights
                 features = self.module.eval()(trial)
-        except (TypeError, ValueError, IndexError, RuntimeError) as error:
-            raise UserError(f"{contract}, but: {' '.join(str(error).split())}") from error
+        except Exception as error:
+            cause = " ".join(f"{type(error).__name__}: {error}".split())
+            raise UserError(f"{contract}, but: {cause}") from error
         if not isinstance(features, Tensor):
             raise UserError(f"{contract}, not to a {type(features).__name__}")
         if features.shape[:-1] != (_TRIAL_BATCH,) or features.dtype != torch.float32:

@@ -239,6 +239,9 @@ def read_policy(
     """No code is run but that of `algorithm` and `network`: a user's class, or `FILE.py:Class`."""
     if isinstance(algorithm, str):
         algorithm = load_class(algorithm, Algorithm, "algorithm")
+    source = source_of(network) if isinstance(network, type) else network
+    if source is not None and source not in NETWORKS:  # its mistakes are not the policy's
+        load_class(source, nn.Module, "network")
     with blaming(path):
         content = load_tensors(path)
         if not isinstance(content, dict) or not {"format_version", "weights"} <= content.keys():
@@ -246,7 +249,7 @@ def read_policy(
         if content["format_version"] > POLICY_FORMAT:
             raise UserError(f"{path} was saved by a newer version; upgrade offline_dqn")
         owner = _algorithm(content, algorithm)
-        source = _network(content["architecture"]["network"], network)
+        source = _network(content["architecture"]["network"], source)
         architecture = Architecture.check(content["architecture"] | {"network": source})
         with torch.random.fork_rng(devices=[]):
             built = owner.build_network(architecture, content["num_actions"])
@@ -279,9 +282,8 @@ def _algorithm(content: dict[str, Any], given: type[Algorithm] | None) -> Algori
     return kind.check(values) if kind else Algorithm()
 
 
-def _network(saved: str, given: type[nn.Module] | str | None) -> str:
+def _network(saved: str, source: str | None) -> str:
     """What builds the encoder: a name of ours from the file, or else only what the user gave."""
-    source = source_of(given) if isinstance(given, type) else given
     if saved in NETWORKS:
         if source not in (None, saved):
             raise UserError(f"it was trained with network={saved}; leave network out")
@@ -292,5 +294,4 @@ def _network(saved: str, given: type[nn.Module] | str | None) -> str:
             f"it needs your encoder {name}; pass that class as network "
             f"(on the command line: network=FILE.py:{name})"
         )
-    load_class(source, nn.Module, "network")
     return source

@@ -14,25 +14,37 @@ EXAMPLES = ROOT / "examples"
 
 def test_the_docs_show_the_example_as_it_is():
     docs = (ROOT / "docs" / "algorithms.md").read_text(encoding="utf-8")
-    for name in ("munchausen.py", "munchausen.yaml"):
-        assert (EXAMPLES / "algo" / name).read_text(encoding="utf-8") in docs
+    for name in ("algo/munchausen.py", "algo/munchausen.yaml", "network/strided.py"):
+        assert (EXAMPLES / name).read_text(encoding="utf-8") in docs
 
 
-def test_own_algorithms_sweep_and_report_and_an_edit_makes_a_new_run(breakout, tmp_path):
+def test_own_algorithms_sweep_and_report_and_only_a_real_edit_makes_a_new_run(breakout, tmp_path):
     shutil.copytree(EXAMPLES, tmp_path / "mine")
-    common = ["--config-dir", "mine", f"dataset={breakout.path}", "updates=16", "eval.episodes=1"]
+    common = ["--config-dir", "mine", f"dataset={breakout.path}", "updates=8", "eval.episodes=1"]
     run("train", "-m", *common, "algo=munchausen,sarsa", "eval.points=1", cwd=tmp_path)
-    with (tmp_path / "mine" / "algo" / "munchausen.py").open("a") as file:
-        file.write("# edited\n")
-    run("train", *common, "algo=munchausen", "eval.points=1", cwd=tmp_path)
+    source = tmp_path / "mine" / "algo" / "munchausen.py"
+    for line, runs in (("# edited\n", 2), ("EDITED = True\n", 3)):
+        source.write_text(source.read_text() + line)
+        kind = algorithm_class({"source": f"{source}:Munchausen"})
+        keys = {"updates": 8, "eval": {"episodes": 1, "points": 1}}
+        quick_fit(breakout, tmp_path / "runs", kind, temperature=0.03, scale=0.9, **keys)
+        assert len(list(tmp_path.glob("runs/*/result.json"))) == runs
     results = load_results(tmp_path / "runs")
-    assert sorted(results.summary.algo) == ["munchausen", "munchausen", "sarsa"]
     assert {"bonus", "optimism"} <= set(results.curves)
 
     folders = results.runs.set_index("algo").folder
     assert load_policy(folders["munchausen"].iloc[0])(mdp_stacks()).shape == (3,)
     with pytest.raises(UserError, match=r"algorithm=FILE\.py:Sarsa"):
         load_policy(folders["sarsa"])
+
+
+def test_the_example_encoder_trains_and_an_algorithm_that_would_ignore_it_refuses(mdp, tmp_path):
+    network = f"{EXAMPLES}/network/strided.py:Strided"
+    trained = quick_fit(mdp, tmp_path, network=network, updates=2, batch_size=4)
+    assert load_policy(trained.folder, network=network).network.encoder.width == 256
+    sarsa = algorithm_class({"source": f"{EXAMPLES}/algo/sarsa.py:Sarsa"})
+    with pytest.raises(UserError, match="no use of network"):
+        quick_fit(mdp, tmp_path, sarsa, network=network, monte_carlo_share=0.5)
 
 
 def test_own_network_and_optimiser_learn_the_logged_value_and_resume(mdp, tmp_path):

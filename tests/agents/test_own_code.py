@@ -6,6 +6,7 @@ import sys
 import pytest
 import torch
 from corridor import OWN, QUICK, STATES, VALID, advance, assert_onnx_agrees, learner_on, walk
+from support import STORED
 
 from offline_dqn import UserError
 from offline_dqn.agents.own_code import code_hash, load_class, source_of
@@ -51,6 +52,11 @@ def test_it_learns_and_exports(corridor, tmp_path):
     advance(learner, 160, 160)
     assert walk(policy) == [0, 0, 0]
     assert_onnx_agrees(policy, STATES, tmp_path)
+
+
+def test_a_stored_policy_of_format_2_acts_as_it_did():
+    policy = read_policy(STORED / "format2-policy.pt", network=Tiny)
+    assert (walk(policy), walk(policy.aiming_at(-1))[:2]) == ([0, 0, 0], [0, 1])
 
 
 def test_a_policy_file_names_no_code_to_run(corridor, tmp_path):
