@@ -5,10 +5,16 @@ from offline_dqn.files import agent_path
 from offline_dqn.training.collect_settings import CollectSettings
 
 
-def _collect(settings: CollectSettings) -> None:
-    from offline_dqn.training.collection import collect, is_finished
+def _is_finished(settings: CollectSettings) -> bool:
+    from offline_dqn.training.collection import is_finished
 
-    verb = "kept" if is_finished(settings) else "wrote"
+    return is_finished(settings)
+
+
+def _collect(settings: CollectSettings) -> None:
+    from offline_dqn.training.collection import collect
+
+    verb = "kept" if _is_finished(settings) else "wrote"
     dataset = collect(settings)
     score = dataset.behaviour_score
     print(f"{verb} {dataset}")
@@ -19,4 +25,4 @@ def _collect(settings: CollectSettings) -> None:
 
 
 if __name__ == "__main__":
-    run_command("collect", CollectSettings, _collect)
+    run_command("collect", CollectSettings, _collect, _is_finished)

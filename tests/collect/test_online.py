@@ -63,7 +63,7 @@ def test_every_head_runs_online_with_every_switch(tmp_path, head, monkeypatch):
     seen, read = [], Learner.read_metrics
     monkeypatch.setattr(Learner, "read_metrics", lambda self: seen.append(read(self)))
     switches = {"double": True, "prioritized.enabled": True, "target.tau": 0.01, "algo": "cql"}
-    switches |= {"max_value": 100} if "max_value" in HEADS[head].keys else {}
+    switches |= {key: 8 for key in HEADS[head].keys if key != "loss"}
     options = CART | {"steps": 60, "batch_size": 8, "noisy": True}
     assert len(collect_file(tmp_path / "a.h5", head=head, **options, **switches)) == 60
     assert seen[-1]["loss"] > seen[-1]["penalty"] > 0
@@ -154,3 +154,15 @@ def test_your_own_encoder_learns_and_is_asked_for_again(tmp_path):
         collect_file(tmp_path / "b.h5", policy=agent, steps=9)
     assert len(collect_file(tmp_path / "b.h5", policy=agent, network=network, steps=9)) == 9
     assert len(collect_file(tmp_path / "c.h5", start_from=agent, network=network, **SHORT)) == 300
+
+
+def test_the_hints_for_a_foreign_log_work(tmp_path):
+    rng = np.random.default_rng(0)
+    log = {"observations": rng.integers(1, 255, (20, 84, 84), np.uint8), "rewards": np.zeros(20)}
+    log |= {"actions": rng.integers(6, size=20), "terminals": np.arange(20) % 10 == 9}
+    np.savez(tmp_path / "log.npz", **log)
+    options = {"game": "pong", "steps": 3, "emulators": 1, "dataset": str(tmp_path / "log.npz")}
+    with pytest.raises(UserError, match="protocol="):
+        collect_file(tmp_path / "a.h5", **options)
+    dataset = collect_file(tmp_path / "a.h5", protocol="noop_starts", **options)
+    assert dataset.header.protocol.noop_max == 30

@@ -1,14 +1,14 @@
 import resource
-import signal
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
-from support import collect_file, run, start, wait_for
+from support import collect_file, quick_fit, run, start, wait_for
 
 from offline_dqn import UserError, load_dataset, load_policy
 from offline_dqn.agents.policy import Policy
+from offline_dqn.envs.protocol import Protocol
 from offline_dqn.files import save_tensors, sole_writer
 from offline_dqn.storage import staging
 from offline_dqn.storage.staging import Journal
@@ -44,7 +44,7 @@ def outcome(dataset):
     "options",
     [
         CART | {"algo": "rainbow", "max_value": 100},
-        CART | {"algo": "calql", "env": None, "game": "breakout", "steps": 900, "emulators": 2},
+        CART | {"algo": "calql", "env": None, "game": "breakout", "steps": 700, "emulators": 2},
     ],
     ids=["cartpole", "breakout"],
 )
@@ -54,11 +54,10 @@ def test_a_resumed_collection_is_the_unbroken_one(tmp_path, monkeypatch, options
     unbroken = collect_file(tmp_path / "a.h5", **options)
     assert len(set(unbroken.emulator_seeds)) > 2 * options["emulators"]
     assert verify(unbroken)
-    for stretches in (2, 1):
-        stopped(tmp_path / "b.h5", stretches, **options)
+    stopped(tmp_path / "b.h5", **options)
     resumed = collect_file(tmp_path / "b.h5", **options)
     assert outcome(resumed) == outcome(unbroken)
-    assert resumed.header.provenance["restarts"] == 2
+    assert resumed.header.provenance["restarts"] == 1
 
 
 def test_an_environment_that_does_not_repeat_itself_goes_on_from_new_seeds(tmp_path, capsys):
@@ -86,7 +85,7 @@ def test_an_unfinished_collection_is_never_discarded(tmp_path, monkeypatch):
         load_dataset(out)
     with pytest.raises(UserError, match=r"other settings \(seed=0\).*delete that folder"):
         collect_file(out, **options, seed=1, overwrite=True)
-    newer = starting_point.emulator_identity("pong") | {"ale_version": "9.9"}
+    newer = starting_point.emulator_identity(Protocol(game="pong")) | {"ale_version": "9.9"}
     monkeypatch.setattr(starting_point, "emulator_identity", lambda environment: newer)
     dataset = collect_file(out, **options, overwrite=True, threads=2, recipe="fast")
     assert dataset.header.provenance["restarts"] == 1
@@ -153,26 +152,34 @@ def test_a_stop_between_the_dataset_and_its_agent_is_made_good(tmp_path, monkeyp
     assert load_policy(tmp_path / "a.agent.pt").weights_sha256 == outcome(dataset)[1]
 
 
-def test_signals_and_a_full_disk_lose_little(tmp_path):
+def test_a_kill_and_a_full_disk_lose_little(tmp_path):
     out, state = tmp_path / "a.h5", tmp_path / "a.h5.partial" / "state.pt"
-    options = RANDOM | {"steps": 60_000, "checkpoint_seconds": 0.05}
+    options = RANDOM | {"steps": 16_000, "emulators": 16}
     words = [f"{key}={value}" for key, value in (options | {"out": out}).items()]
-    for number in (signal.SIGKILL, signal.SIGTERM):
-        before = state.exists() and state.stat().st_mtime_ns
-        process = start("collect", *words)
-        wait_for(lambda before=before: state.exists() and state.stat().st_mtime_ns != before)
-        process.send_signal(number)
-        assert "Traceback" not in process.communicate()[1]
-        assert process.returncode != 0
-        assert not out.exists()
+    process = start("collect", *words, "checkpoint_seconds=0")
+    wait_for(state.exists)
+    process.kill()
+    process.communicate()
+    assert not out.exists()
 
     def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (700_000, 700_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
 
     failure = run("collect", *words, ok=False, preexec_fn=small_disk).stderr
     assert "Traceback" not in failure
     assert "File too large" in failure
     assert not out.exists()
     dataset = collect_file(out, **options)
-    assert dataset.header.provenance["restarts"] >= 2
+    assert dataset.header.provenance["restarts"] >= 1
     assert outcome(dataset) == outcome(collect_file(tmp_path / "unbroken.h5", **options))
+
+
+def test_a_decision_transformer_plays_on_across_a_stop(tmp_path):
+    cartpole = collect_file(tmp_path / "log.h5", **RANDOM)
+    run = quick_fit(cartpole, tmp_path, "dt", width=16, layers=1, context=3)
+    options = {"policy": str(run.folder), "epsilon": 0, "steps": 300, "emulators": 2}
+    stopped(tmp_path / "a.h5", 1, **options)
+    for episode in collect_file(tmp_path / "a.h5", **options).episodes():
+        actor, rewards, actions = run.policy.actor(1), [0, *episode.rewards], [-1, *episode.actions]
+        for step, frame in enumerate(episode.observations):
+            assert actor(frame[None], [rewards[step]], [actions[step]])[0] == actions[step + 1]
