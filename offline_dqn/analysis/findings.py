@@ -108,9 +108,9 @@ def _where(some: pd.DataFrame, every: pd.DataFrame) -> str:
     elif len(single):
         places.append(f"on {listed(single.scope)}")
     if len(single) < len(some):
-        groups = every.scope[every.datasets > 1].str.replace(r" \(\d+ datasets\)$", "", regex=True)
-        names = groups.mask(groups.duplicated(keep=False), every.scope)
-        places.append(f"in aggregate over {listed(names[some.index[some.datasets > 1]])}")
+        scopes = some.scope[some.datasets > 1]
+        names = scopes.str.replace(r"(.*) \((\d+ datasets)\)$", r"\2 of \1", regex=True)
+        places.append(f"in aggregate over {listed(names)}")
     return ", and ".join(places)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ _OF_THE_DATASET += ("transitions", "behaviour_score", "online_score", "subset_fr
 
 def outside_entries(paths: Sequence[Path], own: list[Entry]) -> tuple[list[Entry], list[str]]:
     """An entry for each score that is not one of `own`, and notes on the lines that gave none."""
-    datasets = {entry.row["dataset"].casefold(): entry.row for entry in own}
+    datasets = {_key(entry.row["dataset"]): entry.row for entry in own}
     ours = {entry.row["dataset"] for entry in own}
     run_ids = {
         (entry.row["run_id"], entry.row["game"]) for entry in own if entry.row["score"] is not None
@@ -75,7 +76,7 @@ def _rows(
     spellings: dict[str, str] = {}
     for line, cells in scored:
         row = _row(line, cells, mark, datasets)
-        row["label"] = spellings.setdefault(row["label"].casefold(), row["label"])
+        row["label"] = spellings.setdefault(_key(row["label"]), row["label"])
         seeds = seen.setdefault((row["dataset"], row["label"]), {})
         first, score = seeds.setdefault(row["seed"], (line, row["score"]))
         subject = f"{row['label']} on {row['dataset']}"
@@ -100,7 +101,8 @@ def _row(
 ) -> dict[str, Any]:
     def text(column: str) -> str:
         """Less the quote that keeps a spreadsheet from taking it for a formula."""
-        return " ".join(re.sub("^'(?=[=+@-])", "", cells.get(column, "")).split())
+        cell = unicodedata.normalize("NFC", cells.get(column, ""))
+        return " ".join(re.sub(r"^'(?=[=+@-])|[\x00-\x1f]", " ", cell).split())
 
     def number(column: str) -> float | None:
         return spreadsheet.number(text(column), mark)
@@ -115,7 +117,7 @@ def _row(
         raise UserError(f"line {line}: seed {text('seed')!r} is not a whole number")
     if score is None or not math.isfinite(score):
         raise UserError(f"line {line}: {text('score')!r} is not a number")
-    algo = re.sub(r"[\s_-]", "", text("algo").casefold())
+    algo = re.sub(r"[\s_-]", "", _key(text("algo")))
     algo = algo if algo in ALGORITHMS else text("algo")
     name = text("dataset")
     game = text("game").casefold().replace(" ", "_") or re.split(r"[\s-]", name.casefold())[0]
@@ -133,14 +135,16 @@ def _row(
     }
 
 
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def _dataset(name: str, facts: dict[str, Any], known: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """The known dataset of this name, which may lack its version; or a new one."""
-    key = name.casefold()
+    key = _key(name)
     versions = [row for other, row in known.items() if re.sub(r"-v\d+\b", "", other) == key]
     found = known.get(key) or (versions[0] if len(versions) == 1 else None)
     theirs = facts["dataset_hash"]
     if found and theirs and found["dataset_hash"] not in ("", theirs):
         name, found = f"{name} #{theirs[:6]}", None
-    return found or known.setdefault(
-        name.casefold(), facts | {"dataset": name, "whole_dataset": name}
-    )
+    return found or known.setdefault(_key(name), facts | {"dataset": name, "whole_dataset": name})

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -12,7 +13,7 @@ Line = tuple[int, dict[str, str]]
 """A line's number, and its cells by column."""
 _SEPARATORS = ",;\t|"
 _MOST_BYTES = 50_000_000
-_SPELLINGS = str.maketrans("−–", "--", " '’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}")
+_SPELLINGS = str.maketrans("−–", "--", " '’")
 _NUMBERS = {
     mark: re.compile(
         rf"[+-]?((\d+|[1-9]\d{{0,2}}([{other}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?",
@@ -74,7 +75,7 @@ def decimal_mark(cells: Mapping[int, str], separator: str) -> str:
 
 
 def number(cell: str, mark: str) -> float | None:
-    cell = cell.translate(_SPELLINGS)
+    cell = unicodedata.normalize("NFKC", cell).translate(_SPELLINGS)
     if not _NUMBERS[mark].fullmatch(cell):
         return None
     return float(cell.replace("," if mark == "." else ".", "").replace(mark, "."))

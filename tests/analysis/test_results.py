@@ -131,7 +131,9 @@ def test_the_headline_tells_of_losses_too_and_the_table_bolds_ties(add, load):
     add("iql", HIGH, dataset="b")
     results = load()
     first, second, third = headline(results)
-    assert first == "CQL beats DQN on both datasets, and in aggregate over replay data."
+    assert (
+        first == "CQL beats DQN on both datasets, and in aggregate over 2 datasets of replay data."
+    )
     assert second.startswith("BC beats CQL on a")
     assert "cannot tell CQL from BC on b" in second
     assert third == "IQL beats CQL on b (17.0 against 2.0)."
