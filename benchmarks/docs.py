@@ -120,14 +120,20 @@ def scale() -> str:
             "first open, s": f"{row['first_open_seconds']:.1f}",
             "later, s": f"{row['later_open_seconds']:.1f}",
             "a batch, ms": row["batch_milliseconds"],
+            "32×30 sequences, ms": row.get("sequence_batch_milliseconds"),
+            "first open of an older file, s": row.get("first_open_unsealed_seconds"),
         }
         for name, row in found["datasets"].items()
     ]
     peaks = " and ".join(
         f"{mb:,} MB over {int(n):,} steps" for n, mb in found["collect_peak_megabytes"].items()
     )
+    mixed = "".join(
+        f"From {count} dataset{'s' * (count != '1')}, a batch takes {milliseconds} ms.\n"
+        for count, milliseconds in found.get("batch_milliseconds_by_datasets", {}).items()
+    )
     return (
-        f"{table(rows)}\nTwo processes on one dataset hold {found['copies_held_by_two_runs']} "
+        f"{table(rows)}\n{mixed}Two processes on one dataset hold {found['copies_held_by_two_runs']} "
         f"copies of it between them.\nWith a replay of 10,000, `collect` peaks at {peaks}.\n"
     )
 

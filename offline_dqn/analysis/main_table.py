@@ -63,7 +63,7 @@ def build(
     behaviour = runs.groupby("dataset")[["game", "behaviour_score"]].first()
     rows = []
     for dataset, own in summary.groupby("dataset", sort=False):
-        strata = {label: scores[dataset, label] for label in own.label}
+        strata: dict[str, Strata] = {label: scores[dataset, label] for label in own.label}
         best = _best(statistics.mean, strata, bare.get(dataset, set()))
         digits = digits_for([*own.score, behaviour.behaviour_score[dataset]])
         cells = {

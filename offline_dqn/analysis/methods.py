@@ -163,10 +163,11 @@ def _machines(entries: list[Entry]) -> str:
 
 def _commands(entries: list[Entry]) -> tuple[list[str], int]:
     """Sweeps that hold exactly these runs, with every setting, since defaults may change."""
-    records = {entry.row["run_id"]: entry for entry in entries}.values()
+    # A run's first entry has its own evaluation; any later one is another game, or a rescoring.
+    records = {entry.row["run_id"]: entry for entry in entries[::-1]}.values()
     commands = [
         _command(entry)
-        for entry in records
+        for entry in reversed(records)
         if not entry.settings.keys() & _NOT_KEYS and "episodes #" not in entry.row["dataset"]
     ]
     unrepeatable = len(records) - len(commands)

@@ -18,8 +18,8 @@ _REQUIRED = ("dataset", "algo", "score")
 _ALIASES = {"algorithm": "algo", "method": "algo", "mean": "score", "mean_score": "score"}
 _ALIASES |= {"data_set": "dataset", "score_std": "std", "sd": "std"}
 _NO_SCORE = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
-_OF_THE_DATASET = ("dataset", "game", "group", "data_kind", "dataset_hash", "whole_dataset")
-_OF_THE_DATASET += ("transitions", "behaviour_score", "online_score", "subset_fraction")
+_OF_THE_DATASET = ["dataset", "game", "group", "data_kind", "dataset_hash", "whole_dataset"]
+_OF_THE_DATASET += ["transitions", "behaviour_score", "online_score", "subset_fraction"]
 
 
 def outside_entries(paths: Sequence[Path], own: list[Entry]) -> tuple[list[Entry], list[str]]:
@@ -124,9 +124,10 @@ def _row(
     facts = {"game": game, "group": text("group") or name, "dataset_hash": text("dataset_hash")}
     dataset = _dataset(name, facts | {"behaviour_score": number("behaviour_score")}, datasets)
     label = text("label") if "run_id" in cells else ""  # only our results.csv means ours by it
+    label = re.sub(r"\(outside.*\)$", lambda _: f"from {text('source')}", label)
     return {key: dataset.get(key) for key in _OF_THE_DATASET} | {
         "algo": algo,
-        "label": re.sub(r" \(outside.*\)$", "", label) or ALGORITHMS.get(algo, algo),
+        "label": label or ALGORITHMS.get(algo, algo),
         "seed": None if seed is None else int(seed),
         "score": score,
         "normalized_score": normalized_score(dataset["game"], score),

@@ -43,10 +43,10 @@ def curves_figure(
     only_points = all(as_points.values())
     styles = dict(zip(metrics, [("-", "o"), ("--", "x")], strict=False))
 
-    def key(colour: str, line: str = "-", marker: str = "o") -> Line2D:
-        return Line2D(
-            [], [], color=colour, **({"ls": "", "marker": marker} if only_points else {"ls": line})
-        )
+    def key(colour: str, line: Any = "-", marker: str = "o") -> Line2D:
+        if only_points:
+            return Line2D([], [], color=colour, ls="", marker=marker)
+        return Line2D([], [], color=colour, ls=line)
 
     legend = {label: key(colour) for label, colour in colours.items() if label in set(curves.label)}
     if len(metrics) > 1:

@@ -194,7 +194,7 @@ def _number(value: Any) -> float | None:
 
 def _part(record: Record) -> _Part:
     settings = record.settings
-    fraction, pick = settings["subset.fraction"], settings.get("subset.pick")
+    fraction, pick = settings["subset.fraction"], settings.get("subset.pick", "")
     if chosen := settings.get("subset.episodes"):
         own = ("subset.episodes",) + ("subset.fraction",) * (fraction == 1)
         return _Part(f"episodes #{chosen[:6]}", math.nan, "", own)

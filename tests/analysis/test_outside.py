@@ -5,6 +5,7 @@ import pytest
 from offline_dqn import UserError, load_results
 from offline_dqn.analysis import tables
 from offline_dqn.analysis.findings import findings
+from offline_dqn.analysis.page import write_report
 
 PLAIN = "dataset,algo,seed,score\npong-a,CQL,,3.5\npong-a,My net,0,-1.5\npong-a,My net,1,4068.25\n"
 
@@ -87,4 +88,5 @@ def test_our_own_results_come_back_as_they_were_and_never_count_twice(add, read,
     again = read(tables.csv(ours.runs))
     assert again.labels == [f"{label} (outside)" for label in ours.labels]
     assert again.table.values.tolist() == ours.table.values.tolist()
+    assert write_report(again, tmp_path / "out").exists()
     assert read(tables.csv(ours.runs), tmp_path / "runs").table.equals(ours.table)

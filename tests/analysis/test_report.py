@@ -111,6 +111,10 @@ def test_a_numeric_setting_gets_a_numeric_axis(add, draw, values, scale):
 
 
 def test_a_report_with_no_finished_run_says_so(add, tmp_path):
+    [waiting] = add("dqn", [None])
+    for table in waiting.glob("*.csv"):
+        table.unlink()
+    assert write_report(load_results(waiting), tmp_path / "out").exists()
     add("cql", [None])
     page = write_report(load_results(tmp_path / "runs"), tmp_path / "out", "pdf")
     assert "no run has a final score" in page.read_text(encoding="utf-8")

@@ -66,6 +66,12 @@ def test_other_code_or_another_epsilon_is_another_row(add, load):
     assert [label[:9] for label in labels[2:]] == ["CQL code="] * 2
 
 
+def test_a_users_algorithm_is_not_pooled_with_one_whose_name_it_has(add, load):
+    add("bc", [1])
+    add("BC", [2], 1)
+    assert rows(load().summary, "label", "score") == [["bc", 1], ["BC", 2]]
+
+
 def test_identical_runs_are_never_more_seeds(add, load, tmp_path):
     for pick in ("spread", "first", "last"):
         add("cql", [1, 2], settings={"subset": {"pick": pick}})
