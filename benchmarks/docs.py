@@ -7,12 +7,11 @@ import json
 import re
 import shlex
 from pathlib import Path
-from statistics import geometric_mean
 from typing import Any
 
 import pandas as pd
 
-from benchmarks import score_tables
+from benchmarks import score_tables, speed_tables
 from benchmarks.score_tables import table
 from offline_dqn.analysis import figures
 from offline_dqn.analysis.tables import with_spread
@@ -20,93 +19,10 @@ from offline_dqn.analysis.tables import with_spread
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-NAMES = {
-    "quantile_cql": "200-quantile CQL, double",
-    "cql": "scalar CQL",
-    "dqn": "DQN",
-    "double_cql": "scalar CQL, double",
-    "qrdqn": "QR-DQN, double",
-    "c51": "C51, double",
-    "bcq": "BCQ",
-    "bc": "BC",
-    "rem": "REM",
-    "hl_gauss": "HL-Gauss",
-    "iql": "IQL",
-    "tianshou": "Tianshou",
-    "d3rlpy": "d3rlpy",
-    "torchrl": "TorchRL",
-    "sb3": "Stable-Baselines3",
-}
 
 
 def stored(name: str) -> Any:
     return json.loads((RESULTS / f"{name}.json").read_bytes())
-
-
-def machine() -> str:
-    found = stored("learners")
-    facts = found["machine"]
-    peers = ", ".join(f"{NAMES[name]} {version}" for name, version in found["versions"].items())
-    return (
-        f"Measured on {facts['cores']} cores of an {facts['cpu']}, with torch {facts['torch']} and "
-        f"Python {facts['python']}, beside\n{peers}.\n"
-    )
-
-
-def main_games() -> str:
-    cells: dict[tuple[str, int], list[dict[str, Any]]] = {}
-    for row in stored("learners")["rows"]:
-        cells.setdefault((row["case"], row["threads"]), []).append(row)
-    return table(
-        [
-            {"algorithm": NAMES[case], "threads": threads}
-            | {"peer": " or ".join(sorted({NAMES[row["fastest_peer"]] for row in rows}))}
-            | {row["game"]: _beside(row) for row in rows}
-            | {"geometric mean": f"{geometric_mean(row['ratio'] for row in rows):.1f}×"}
-            for (case, threads), rows in cells.items()
-            if len(rows) > 1
-        ]
-    )
-
-
-def family() -> str:
-    rows = [
-        row for row in stored("learners")["rows"] if (row["game"], row["threads"]) == ("pong", 1)
-    ]
-    return table(
-        [
-            {"algorithm": NAMES[row["case"]]}
-            | {"over the fastest peer": row["ratio"] and f"{row['ratio']:.1f}×"}
-            | {
-                NAMES.get(name, name): f"{rate['median']:.0f}"
-                for name, rate in row["per_second"].items()
-            }
-            for row in rows
-        ]
-    )
-
-
-def collection() -> str:
-    found, sweep = stored("collection"), stored("sweep")
-    seconds = sweep["seconds"]
-    return table(
-        [
-            {
-                "what": "online, paper recipe: steps/s against Stable-Baselines3",
-                "result": _beside(found["online"]),
-            },
-            {
-                "what": "random play, written to disk: steps/s against the bare emulator",
-                "result": _beside(found["random"], 2),
-            },
-            {
-                "what": "a sweep of 4 runs: throughput against one run on one thread",
-                "result": "{ratio}× ({four_runs:.0f} s and {one_run:.0f} s)".format(
-                    **sweep, **seconds
-                ),
-            },
-        ]
-    )
 
 
 def scale() -> str:
@@ -133,7 +49,8 @@ def scale() -> str:
         for count, milliseconds in found.get("batch_milliseconds_by_datasets", {}).items()
     )
     return (
-        f"{table(rows)}\n{mixed}Two processes on one dataset hold {found['copies_held_by_two_runs']} "
+        f"{table(rows)}\n{mixed}Two processes on one dataset hold "
+        f"{found['copies_held_by_two_runs']} "
         f"copies of it between them.\nWith a replay of 10,000, `collect` peaks at {peaks}.\n"
     )
 
@@ -179,13 +96,8 @@ def ranking() -> str:
     )
 
 
-def _beside(row: dict[str, Any], digits: int = 1) -> str:
-    ours, theirs = (row["per_second"][name]["median"] for name in ("ours", row["fastest_peer"]))
-    return f"{ours:,.0f} / {theirs:,.0f} = {row['ratio']:.{digits}f}×"
-
-
-_OWN_TABLES = [machine, main_games, family, collection, scale, commands, scores, ranking]
-TABLES = {each.__name__: each for each in _OWN_TABLES} | score_tables.TABLES
+TABLES = {each.__name__: each for each in (scale, commands, scores, ranking)}
+TABLES |= score_tables.TABLES | speed_tables.TABLES
 
 
 def filled(page: str) -> str:

@@ -271,13 +271,9 @@ def _stacked(entries: list[Entry], name: str, columns: Sequence[str] = ()) -> pd
         {"run": run} | row
         for run, entry in enumerate(entries)
         if entry.record and entry.row["status"] != "duplicate"
-        for row in _rows(getattr(entry.record, name))
+        for row in getattr(entry.record, name)
         if row.get("game", entry.row["game"]) == entry.row["game"]
     ]
     table = pd.DataFrame(rows, columns=None if rows else ["run", "updates"])
     table = table.assign(**{column: math.nan for column in columns if column not in table})
     return table.astype({"run": int, "updates": int})
-
-
-def _rows(table: Any) -> list[dict[str, Any]]:
-    return table if isinstance(table, list) else table.to_dict("records")

@@ -88,6 +88,3 @@ def bootstrap(statistic: Callable[..., np.ndarray], *methods: Strata) -> Estimat
     )
     low, high = np.percentile(statistic(*resampled), [2.5, 97.5])
     return Estimate(value, float(low), float(high))
-
-
-estimate = bootstrap
