@@ -25,7 +25,7 @@ def check_first_episodes(path: Path, count: int, opencv: bool) -> bool:
         dataset = DatasetFile(path)
         script, digests = Script.of(dataset), list(map(digest, dataset.episodes(range(count))))
     assert script is not None
-    assert digests is not None
+    assert digests is not None, f"{path} has no digests; check it with --whole"
     first = script.only(range(count))
     played = replay(first, opencv=opencv)
     same = sum(digest(episode) == digests[index] for index, episode in played)

@@ -3,7 +3,7 @@ file: qbert-replay-v0.actions
 game: qbert
 protocol: sticky
 transitions: 1000000
-behaviour_score: 2704.9
+behaviour_score: 2712.2
 content_hash: 4514aa963408b65b321b96eb29c3c17a9d6c630c325b1ebc254834a01b5e71ef
 agent: qbert-replay-v0.agent.pt
 agent_score: 5824.2

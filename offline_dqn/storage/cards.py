@@ -2,12 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import yaml
-from pydantic import BeforeValidator
 
-from offline_dqn.files import agent_path, shipped, user_path
+from offline_dqn.files import shipped
 
 CATALOGUE = shipped("datasets")
 Card = dict[str, Any]
@@ -26,13 +25,3 @@ def find_card(source: str | Path) -> Card | None:
     versions = [path for path in CATALOGUE.glob("*.yaml") if pattern.fullmatch(path.stem)]
     newest = max(versions, key=lambda path: int(path.stem.rpartition("-v")[2]), default=None)
     return yaml.safe_load(newest.read_bytes()) if newest else None
-
-
-def policy_path(source: str | Path) -> Path:
-    """The path itself or, where nothing is there, the agent of the catalogue entry so named."""
-    path = user_path(source)
-    card = None if path.exists() or agent_path(path).exists() else find_card(source)
-    return CATALOGUE / card["agent"] if card else path
-
-
-PolicyPath = Annotated[Path, BeforeValidator(lambda source: policy_path(str(source)))]

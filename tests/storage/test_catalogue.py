@@ -10,7 +10,7 @@ from offline_dqn import UserError, load_dataset, load_policy
 from offline_dqn.data import loading as catalogue
 from offline_dqn.envs.games import normalized_score
 from offline_dqn.storage import cards
-from offline_dqn.storage.action_log import digest, read_action_log, write_action_log
+from offline_dqn.storage.action_log import read_action_log, write_action_log
 from offline_dqn.storage.playback import replay
 from offline_dqn.storage.rebuilding import rebuild
 from offline_dqn.storage.verification import verify
@@ -45,7 +45,7 @@ def test_the_bundled_dataset_matches_its_card():
 @pytest.mark.parametrize("name", LOGS)
 def test_each_log_matches_its_card_and_its_agent_and_replays_here(name):
     card = LOGS[name]
-    header, content_hash, script, digests = read_action_log(cards.CATALOGUE / card["file"])
+    header, content_hash, script, _ = log = read_action_log(cards.CATALOGUE / card["file"])
     assert (content_hash, len(script.actions)) == (card["content_hash"], card["transitions"])
     agent, origin = load_policy(name), header.provenance
     assert agent.protocol == header.protocol
@@ -55,7 +55,8 @@ def test_each_log_matches_its_card_and_its_agent_and_replays_here(name):
 
     shortest = min((chain[0] for chain in script.chains()), key=script.lengths.__getitem__)
     [(_, episode)] = replay(script.only([shortest]))
-    assert digest(episode) == digests[shortest]
+    assert episode.terminal
+    assert log.agrees_with(shortest, episode)
 
 
 @pytest.mark.parametrize("name", [name for name in LOGS if "-500k" in name])
