@@ -9,6 +9,7 @@ from offline_dqn.errors import UserError
 from offline_dqn.files import user_path
 from offline_dqn.runs.folder import RunFolder, find_run, read_json
 from offline_dqn.runs.identity import Origin, comparable_settings
+from offline_dqn.storage.cards import find_card
 
 EXTENDED = "extended_from"
 """In the identity of a run that did not end where a straight run of its length would."""
@@ -17,8 +18,18 @@ _OF_ONE_COMMAND = ("out", "device", "threads", "start_from")
 
 def settings_of(run: str | Path) -> dict[str, Any]:
     """A run's own settings, for the keys that the user gives to go on top of."""
-    config = find_run(user_path(run)).read_config()
+    folder = find_run(user_path(run))
+    config = folder.read_config()
+    config["dataset"] = [_as_seen_from(folder, name) for name in config["dataset"]]
     return {key: value for key, value in config.items() if key not in _OF_ONE_COMMAND}
+
+
+def _as_seen_from(folder: RunFolder, dataset: str) -> str:
+    """Format 1 kept paths as they were typed, most often in a folder above the run."""
+    if find_card(dataset) or user_path(dataset).exists():
+        return dataset
+    places = (parent / dataset for parent in folder.path.parents)
+    return str(next((place for place in places if place.exists()), dataset))
 
 
 def given_episodes(folder: RunFolder, whole: Selection) -> Selection:

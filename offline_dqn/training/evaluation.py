@@ -60,9 +60,8 @@ class Match(NamedTuple):
         return evaluation_seeds(self.seed, self.episodes)
 
     def play(
-        self, policy: Policy, on_episode: Callable[[int], object] = lambda done: None
+        self, policy: Policy, on_episode: Callable[[], object] = lambda: None
     ) -> list[PlayedEpisode]:
-        """`on_episode` is told how many have ended."""
         policy = policy.for_game(self.game).aiming_at(self.target_return)
         if self.fast_paths:
             policy = replace(policy, network=accelerate(copy.deepcopy(policy.network)))
@@ -70,7 +69,7 @@ class Match(NamedTuple):
         with Randomness(self.seed, policy.device).active():
             for episode in self._episodes(policy.protocol, partial(_actor, policy), policy.gamma):
                 played.append(episode)
-                on_episode(len(played))
+                on_episode()
         return sorted(played)
 
     def _episodes(

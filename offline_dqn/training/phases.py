@@ -18,7 +18,7 @@ from offline_dqn.runs.folder import RunFolder, copy_whole
 from offline_dqn.runs.policies import kept_policy
 from offline_dqn.runs.tables import Row, read_rows, write_rows
 from offline_dqn.training.held_out import held_out_metrics
-from offline_dqn.training.learner import build_learner
+from offline_dqn.training.learner import Learner, build_learner
 from offline_dqn.training.online import OnlinePhase
 from offline_dqn.training.plan import Plan
 
@@ -36,6 +36,9 @@ class Moment:
 
 
 class Phases:
+    learner: Learner
+    policy: Policy
+
     def __init__(self, plan: Plan, device: torch.device) -> None:
         self._plan, self._folder, self._settings = plan, plan.folder, plan.settings
         self._device = device
@@ -52,7 +55,7 @@ class Phases:
         else:
             self._build(self._settings.seed)
             if state := own or inherited:
-                self._load(state, self._folder if own else earlier)
+                self._load(state)
         self._folder.forget_after(self.learner.updates if own else -1)
         if earlier and not own:
             self._inherit(earlier)
@@ -186,8 +189,9 @@ class Phases:
         self.learner = build_learner(plan.algorithm, plan.data, settings, self._device)
         self.policy = Policy.trained_on(plan.data, self.learner.network, plan.algorithm, settings)
 
-    def _load(self, path: Path, folder: RunFolder) -> None:
-        then = "goes on from its weights alone" if folder.finished else "learns that part again"
+    def _load(self, path: Path) -> None:
+        finished = RunFolder(path.parent).finished
+        then = "goes on from its weights alone" if finished else "learns that part again"
         with advising(f"delete it and repeat the command, which {then}"), blaming(path):
             state = load_tensors(path)
             if "online" in state:

@@ -227,7 +227,7 @@ def _settings(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """All that `run.json` records, and by dotted key those that identify the run."""
 
-    def dump(**options: bool) -> dict[str, Any]:
+    def dump(**options: Any) -> dict[str, Any]:
         # A field that a top-level key sets, such as `double`, is recorded there.
         own = algorithm.model_dump(mode="json", exclude=set(TrainSettings.model_fields), **options)
         shared = settings.model_dump(mode="json", exclude=set(LOCAL_KEYS), **options)

@@ -115,7 +115,7 @@ def _play(file: PolicyFile, policy: Policy, settings: EvaluateSettings) -> None:
         seed = _seed(file, settings)
         match = Match(game, settings.episodes, seed, fast_paths=settings.fast_paths, **conditions)
         with progress_bar("playing", settings.episodes, "episodes") as bar:
-            played = match.play(policy, lambda _, bar=bar: bar.update())
+            played = match.play(policy, bar.update)
         scores = [episode.score for episode in played]
         if len(policy.environments) > 1:
             print(f"game: {game}")

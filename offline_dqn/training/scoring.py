@@ -1,5 +1,6 @@
 """Scoring a run's kept policies. Each is played from its file, so training need not wait."""
 
+import itertools
 import multiprocessing
 import os
 import signal
@@ -224,8 +225,9 @@ def _play(
     policy: Policy, file: PolicyFile, match: Match, announce: Callable[[str], None]
 ) -> list[Row]:
     """On one thread of the CPU, so that the scores are the same wherever this runs."""
+    ended = itertools.count(1)
     with hardware.configured(torch.device("cpu"), threads=1):
-        played = match.play(policy, lambda done: announce(f"evaluating {done}/{match.episodes}"))
+        played = match.play(policy, lambda: announce(f"evaluating {next(ended)}/{match.episodes}"))
     assert file.updates is not None
     return episode_rows(file.updates, match, played)
 

@@ -150,6 +150,13 @@ def test_a_run_whose_policy_was_left_behind_keeps_its_score(released):
     assert read_run(released).result["episode_scores"] == [0]
 
 
+def test_a_released_runs_data_is_found_from_another_working_folder(released):
+    data = shutil.copy(STORED / "format1.h5", released.parent / "typed.h5")
+    config = released / "config.yaml"
+    config.write_text(config.read_text().replace("/tmp/format1.h5", "typed.h5"))
+    assert settings_of(released)["dataset"] == [str(data)]
+
+
 def test_linked_folders_are_read_once_and_a_dead_link_is_named(released, tmp_path_factory):
     root = tmp_path_factory.mktemp("links")
     for name, target in {"a": released, "b": released, "loop": root, "gone": root / "x"}.items():
