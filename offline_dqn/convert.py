@@ -52,7 +52,10 @@ def convert(settings: ConvertSettings) -> None:
         else:
             loading.convert_to_native(source, out, settings)
             loading.say_notes(DatasetFile(out))
-    print(f"wrote {DatasetFile(out)}")
+    written = DatasetFile(out)
+    print(f"wrote {written}")
+    if written.header.cannot_score:
+        print(f"it trains, but is not scored: {written.header.cannot_score}")
 
 
 def _refuse_to_replace_source(source: Path, out: Path) -> None:

@@ -65,10 +65,7 @@ def load_dataset(
 
 def say_notes(dataset: DatasetFile) -> None:
     """What its import dropped, ignored or assumed."""
-    reason = dataset.header.cannot_score
-    for note in dataset.header.provenance.get("notes", []) + [f"not scored: {reason}"] * bool(
-        reason
-    ):
+    for note in dataset.header.provenance.get("notes", []):
         print(f"{dataset.name}: {note}", file=sys.stderr)
 
 
@@ -124,8 +121,16 @@ def _import(path: Path, hints: ImportHints, episodes: Sequence[int] | None, out:
 def _from_foreign(path: Path, hints: ImportHints, episodes: Sequence[int] | None = None) -> Dataset:
     with blaming(path):
         key = key_of_files(find(path, episodes).files, hints, episodes)
-    name = path.name if path.is_dir() else path.stem
-    return _cached(key, name, partial(_import, path, hints, episodes))
+    return _cached(key, _name_of(path), partial(_import, path, hints, episodes))
+
+
+def _name_of(path: Path) -> str:
+    """Its own name and, where that alone says nothing, its folders': `Pong-1` for `Pong/1`."""
+    *folders, last = Path(os.path.normpath(path)).parts
+    names = [last if path.is_dir() else Path(last).stem]
+    while len(folders) > 1 and (names[0].isdecimal() or names[0] == "replay_logs"):
+        names.insert(0, folders.pop())
+    return "-".join(name for name in names if name != "replay_logs") or "dataset"
 
 
 def _from_arrays(values: Mapping[Any, Any], hints: ImportHints) -> Dataset:

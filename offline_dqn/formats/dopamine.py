@@ -185,7 +185,7 @@ def _episodes(
 ) -> Iterator[Log]:
     steps: list[_Row] = []
     padding = blanks = 0  # blank rows before the episode, and at its end so far
-    opening = None  # a game's first frame is always the same
+    opening = np.zeros(0)  # a game's first frame is always the same
     after_seam = False
 
     def cut(terminal: bool, ended: bool, **stated: object) -> Iterator[Log]:

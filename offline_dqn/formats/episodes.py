@@ -17,6 +17,7 @@ from offline_dqn.storage.episode import EndReason, Episode
 from offline_dqn.storage.limits import MAX_EPISODES
 
 _ROWS_TO_JUDGE_ORDER = 2000
+_LONGEST_BLACKOUT = 100
 
 
 class EpisodeReader:
@@ -24,6 +25,7 @@ class EpisodeReader:
         self._source, self._meaning, self._hints = source, meaning, hints
         self._environment, self._notes = meaning.environment, source.notes
         self._episodes = self._steps = self._begun_unseen = 0
+        self._has_shown_images = False
         self._shapes: list[tuple[int, ...]] | None = None
 
     def __iter__(self) -> Iterator[Episode]:
@@ -48,7 +50,10 @@ class EpisodeReader:
             doubtful = idle_where_unwritten(log, self._environment.observations.is_image)
         began, kept, opening = True, 0, None
         after_ends_are_resets = _pays_nothing_only_after_ends(log)
-        for held, following in _grouped(stretches(log, self._meaning.to_stacks, doubtful)):
+        for whole, following in _grouped(stretches(log, self._meaning.to_stacks, doubtful)):
+            held = self._while_frames_were_written(whole, following)
+            if not held:
+                continue
             midway = log.midway is not None and log.midway[held[0].start]
             began = (began or held[0].padded) and not midway
             episode, ended = self._episode(log, held, following, began)
@@ -68,6 +73,23 @@ class EpisodeReader:
             yield episode
         self._notes.count("rows that were never written, dropped", len(log.actions) - kept)
 
+    def _while_frames_were_written(
+        self, held: list[Stretch], following: Stretch | None
+    ) -> list[Stretch]:
+        """Without the end of an episode whose actions were still logged, but whose images not."""
+        if self._source.own_header is not None or not self._environment.observations.is_image:
+            return held
+        shown = np.concatenate([part.frames.reshape(len(part.frames), -1).any(1) for part in held])
+        self._has_shown_images |= bool(shown.any())
+        steps = int(np.flatnonzero(shown).max(initial=-1)) + 1
+        stays_black = following is not None and not following.frames.any()
+        is_lost = not steps or stays_black or len(shown) - steps >= _LONGEST_BLACKOUT
+        if steps == len(shown) or not (is_lost and self._has_shown_images):
+            return held
+        stop = held[0].start + steps
+        kept = (part for part in held if part.start < stop)
+        return [p._replace(frames=p.frames[: stop - p.start], next_frame=None) for p in kept]
+
     def _episode(
         self, log: Log, held: list[Stretch], following: Stretch | None, began: bool
     ) -> tuple[Episode, bool]:
@@ -80,7 +102,8 @@ class EpisodeReader:
             terminal = False
             self._notes.count("terminals at the time limit, read as timeouts")
         ended = bool(log.ends[last]) or at_limit
-        cut = not ended and (following is not None or (log.cuts is not None and log.cuts[last]))
+        went_on = following is not None or log.ends[last:].any()
+        cut = not ended and (went_on or (log.cuts is not None and log.cuts[last]))
         if following is not None and not log.ends[last]:
             self._notes.count("unmarked breaks between rows, where episodes were cut")
 

@@ -23,6 +23,7 @@ from offline_dqn.formats.source import Log, Notes, Source, check_size
 from offline_dqn.storage.hdf5 import member
 
 _D3RLPY_SETTINGS = {"version", "discrete_action", "create_mask", "mask_size"}
+_NO_ENDING = re.compile("life|live|random|explor|greedy|success", re.IGNORECASE)
 _MAX_ARRAYS = 1_000_000
 _UNREAD = np.array(None)
 """Stands for something that is not needed and cannot be read, so that it is said to be ignored."""
@@ -59,7 +60,7 @@ def read_npz(path: Path, files: ExitStack) -> Source:
 
 def in_memory(values: Mapping[Any, Any], prefix: str = "") -> dict[str, np.ndarray]:
     """Arrays, lists or tensors, in dictionaries that may be nested, by their path."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for key, each in values.items():
         name = f"{prefix}{key}"
         if isinstance(each, Mapping):
@@ -166,7 +167,7 @@ def _unwritten(observations: Any, rows: int) -> np.ndarray | None:
 def _check_unknown_flags(unused: dict[str, Any], ends: np.ndarray) -> None:
     """With nothing else to mark time limits, rare flags of an unknown name may be those."""
     for name, array in unused.items():
-        if columns.is_column(array) and array.shape[0] == len(ends):
+        if columns.is_column(array) and array.shape[0] == len(ends) and not _NO_ENDING.search(name):
             numbers = columns.column(name, array)
             marks = (numbers != 0) & ~ends & ~np.append(True, ends[:-1])
             if columns.is_binary(numbers) and marks.any() and numbers.mean() <= 0.1:

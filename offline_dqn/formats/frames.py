@@ -16,7 +16,10 @@ from offline_dqn.formats.source import check_size
 
 ToStacks = Callable[[Any], np.ndarray]
 """From a block of observations to (rows, depth, *frame), with the newest frame last."""
-_FLATTENED = {(FRAME_SIZE**2,): FRAME_SHAPE, (STACK * FRAME_SIZE**2,): (STACK, *FRAME_SHAPE)}
+_FLATTENED: dict[tuple[int, ...], tuple[int, ...]] = {
+    (FRAME_SIZE**2,): FRAME_SHAPE,
+    (STACK * FRAME_SIZE**2,): (STACK, *FRAME_SHAPE),
+}
 
 
 def take(observations: Any, rows: slice) -> Any:

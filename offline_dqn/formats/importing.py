@@ -77,10 +77,11 @@ def _header(source: Source, meaning: Interpretation, origin: Path, hints: Import
         k: v for k, v in header.provenance.items() if k not in ("cannot_score", "wrappers")
     }
     if meaning.cannot_score:
-        provenance |= {"cannot_score": meaning.cannot_score, "wrappers": source.wrappers}
+        provenance["cannot_score"] = meaning.cannot_score
+        provenance |= {"wrappers": source.wrappers} if source.wrappers else {}
     elif source.older_roms and meaning.environment.name in CHANGED_ROMS:
         provenance["scored_on_newer_rom"] = True
-    update = {"protocol": meaning.environment, "provenance": provenance}
+    update: dict[str, Any] = {"protocol": meaning.environment, "provenance": provenance}
     update["num_actions"] = meaning.num_actions or header.num_actions
     if hints.rewards is not None:
         update["rewards_clipped"] = hints.rewards == "clipped"
@@ -145,7 +146,8 @@ class _Rewards:
             return hints.rewards == "clipped"
         cause = self._cause(source, environment)
         if cause:
-            source.notes.add(f"{cause}, so returns are not shown as scores, unless rewards=raw")
+            way_on = "" if source.rewards_clipped else "; if they are raw, add rewards=raw"
+            source.notes.add(f"{cause}, so returns are not shown as scores{way_on}")
         return cause is not None
 
     def _cause(self, source: Source, environment: AnyEnvironment) -> str | None:

@@ -1,5 +1,6 @@
 """Which environment a log is of: what the source states stays, except the keys given."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +70,10 @@ def _as_atari(
     if source.env and not stated:
         source.notes.add(f"it is read as {given}, as given, in place of {source.env}")
     name = given or source.env
-    by_id = protocol_of(given) if given else {}
+    by_id = {}
+    # An id that no protocol matches is refused, unless the user names one beside it.
+    with suppress(*[] if hints.protocol is None else [UserError]):
+        by_id = protocol_of(given) if given else {}
     lacking = {
         "game=NAME": name is None,
         f"protocol={'|'.join(PRESETS)}": not (source.says_protocol or by_id)
@@ -130,7 +134,8 @@ def _uses_all_actions(source: Source, first: Log, game: str) -> bool:
 
 
 def _as_gymnasium(source: Source, first: Log, hints: ImportHints) -> Interpretation:
-    if isinstance(hints.protocol, str) or hints.rules.keys() - {"max_episode_steps", "options"}:
+    given_options = hints.rules.get("options", {})
+    if hints.rules.keys() - {"max_episode_steps", "options"} or not isinstance(given_options, dict):
         raise UserError(
             "it is not of Atari's screens, so protocol takes only max_episode_steps and options, "
             "as in 'protocol={max_episode_steps:200,options:{is_slippery:false}}'"
@@ -142,7 +147,7 @@ def _as_gymnasium(source: Source, first: Log, hints: ImportHints) -> Interpretat
             raise UserError(f"it says that it is {source.env}, not {name}; leave env out")
         source.notes.add(f"env is {name} as given, in place of {source.env}")
     made_alike = name and (is_stated or not source.wrappers)  # a wrapped id has a maker of its own
-    options = (source.options if made_alike else {}) | hints.rules.get("options", {})
+    options = (source.options if made_alike else {}) | given_options
     stated_limit = source.max_episode_steps if is_stated or name is None else None
     limit = hints.rules.get("max_episode_steps", stated_limit)
 

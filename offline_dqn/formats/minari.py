@@ -69,7 +69,7 @@ def read(folder: Path, only: Sequence[int] | None = None) -> Source:
         raise UserError(f"its data_format is {storage!r}, not hdf5, arrow or parquet")
     reader = _from_hdf5 if storage == "hdf5" else partial(_from_arrow, storage)
     stored = reader(folder, indices, count, source)
-    source.logs = _logs(stored, source, int(actions.start))  # type: ignore[attr-defined]
+    source.logs = _logs(stored, source, int(actions.start))
     return source
 
 

@@ -66,7 +66,9 @@ def _episode(example: Example, source: Source) -> Log:
     # The release that has `episode_id` is the one whose rewards were seen to come a row early.
     if "episode_id" in example:
         source.notes.add("rewards were moved one row down, to the action that earned them")
-        source.notes.count("rewards for actions that were not logged, dropped", rewards[-1:].any())
+        source.notes.count(
+            "rewards for actions that were not logged, dropped", int(rewards[-1:].any())
+        )
         rewards = np.concatenate([[0], rewards])[:-1]
     actions = np.array(example["actions"])
     frames = EncodedImages(example["observations"], "PNG", FRAME_SHAPE)

@@ -11,6 +11,7 @@ import numpy as np
 from offline_dqn.envs.games import game_named_in
 from offline_dqn.errors import UserError
 from offline_dqn.formats import columns, endings
+from offline_dqn.formats.frames import arrays_in
 from offline_dqn.formats.source import check_size
 
 # Without case, punctuation or a plural's "s". The first that a log has is the one used.
@@ -80,6 +81,8 @@ class Roles:
         check_size(self.rows)
         self.one_hot_width = columns.one_hot_width(actions)
         self.observations, self.next_observations = map(self._observations, _OBSERVED)
+        if not all(array.shape for array in arrays_in(self.observations)):
+            raise UserError("its observations should have a row for each step")
         self.env_names: list[str] = []
 
     def read_columns(self) -> dict[str, np.ndarray]:

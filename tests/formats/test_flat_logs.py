@@ -204,6 +204,14 @@ def test_chunks_that_were_never_stored_are_dropped(arrays, tmp_path):
     assert "never written, dropped: 50" in notes_of(imported)
 
 
+def test_rows_whose_frames_stopped_being_written_are_dropped(arrays):
+    frames = arrays["observations"].copy()
+    frames[200:] = 0
+    imported = load_dataset(arrays | {"observations": frames}, **HINTS)
+    assert_all_happened(imported.episodes(), played())
+    assert (len(imported), imported.whole[-1]) == (200, False)
+
+
 def test_returns_that_may_be_no_scores_are_never_shown_as_scores(arrays):
     def score(**change):
         return load_dataset(arrays | change, **HINTS).behaviour_score

@@ -34,7 +34,7 @@ def test_an_id_stands_for_its_protocol(log):
 
     assert sticky(game="BreakoutNoFrameskip-v4") == sticky(env="BreakoutNoFrameskip-v4") == 0
     assert sticky(game="BreakoutNoFrameskip-v4", protocol={"noop_max": 30}) == 0
-    assert sticky(game="ALE/Breakout-v5") == 0.25
+    assert sticky(game="ALE/Breakout-v5") == sticky(game="Breakout-v4", protocol="sticky") == 0.25
     with h5py.File(log, "r+") as file:
         file.attrs["env_id"] = "BreakoutNoFrameskip-v4"
     assert sticky() == 0

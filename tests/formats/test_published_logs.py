@@ -51,6 +51,7 @@ def test_dqn_replay_series_gives_back_the_whole_run(foreign, tmp_path, without):
     imported = load_dataset(series(foreign, tmp_path / "Breakout", *without))
     assert_same_episodes(imported.episodes(), all_terminal(), STEPS)
     assert (imported.behaviour_score, imported.header.cannot_score) == (None, None)
+    assert imported.name == "Breakout-1"
 
 
 def test_dqn_replay_stores_time_limits_as_terminals(foreign):
