@@ -126,3 +126,6 @@ def _lookup(key: Any, table: Mapping[Any, Any], otherwise: Any = None) -> Any:
 
 
 OmegaConf.register_new_resolver("offline_dqn.lookup", _lookup)
+OmegaConf.register_new_resolver(
+    "offline_dqn.for_each", lambda names, each: each * (1 if isinstance(names, str) else len(names))
+)
