@@ -42,7 +42,7 @@ class CollectSettings(Learning, Online):
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
         """These values, by dotted key, wherever the user gave none."""
-        values = self.model_dump() | {"given": self.given}
+        values: dict[str, Any] = self.model_dump() | {"given": self.given}
         for key in defaults.keys() - self.given:
             section, _, name = key.rpartition(".")
             (values[section] if section else values)[name] = defaults[key]

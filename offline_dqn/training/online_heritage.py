@@ -6,6 +6,7 @@ from typing import Any
 from torch import nn
 
 from offline_dqn.agents.algorithm import Algorithm
+from offline_dqn.agents.dqn import DQN
 from offline_dqn.agents.policy import Policy
 from offline_dqn.agents.registry import BUILT_IN
 from offline_dqn.data.selection import Selection
@@ -69,8 +70,10 @@ class Heritage:
         algorithm = self._policy.algorithm
         kind = type(algorithm)
         own: dict[str, Any] = {"name": kind.__name__.lower()}
-        if "algo" in settings.given and BUILT_IN.get(settings.algo["name"]) is not kind:
-            return settings
+        asked = BUILT_IN.get(settings.algo["name"], Algorithm)
+        if "algo" in settings.given and (asked is not kind or "source" in settings.algo):
+            shared = DQN.model_fields.keys() & asked.model_fields.keys()
+            return settings.with_defaults({k: v for k, v in algorithm if k in shared and v})
         if kind is Algorithm:
             raise UserError(
                 f"{settings.start_from} was trained by your own algorithm; add "

@@ -21,7 +21,8 @@ from offline_dqn.training.acting import EpsilonGreedy
 
 MOVES_PER_SEED = 16_384
 """At least. Seeding takes as long as about 300 steps."""
-STRETCH_STEPS = 256
+STRETCH_STEPS, STRETCH_MOVES = 256, 8
+"""A stretch has at least both."""
 RECENT_EPISODES = 20
 
 
@@ -62,8 +63,9 @@ class Player:
         return float(np.mean(self._recent_scores)) if self._scored.all() else None
 
     def step(self) -> Stretch:
-        moves = []
-        while len(moves) * len(self._seeds) < STRETCH_STEPS and not self.finished:
+        moves: list[tuple[np.ndarray, ...]] = []
+        length = max(STRETCH_STEPS / len(self._seeds), STRETCH_MOVES)
+        while len(moves) < length and not self.finished:
             moves.append(self._move())
         return Stretch(*map(np.stack, zip(*moves, strict=True)))
 

@@ -98,7 +98,7 @@ def _logged(settings: CollectSettings, heritage: Heritage | None) -> Selection |
     chosen = (
         settings.protocol_keys if settings.protocol_keys or "protocol" in settings.given else None
     )
-    hints = {"game": settings.game, "env": settings.env, "protocol": chosen}
+    hints: dict[str, Any] = {"game": settings.game, "env": settings.env, "protocol": chosen}
     if heritage:
         hints = heritage.hints | {key: hint for key, hint in hints.items() if hint is not None}
     whole = Selection([load_dataset(name, **hints) for name in settings.dataset])

@@ -142,6 +142,7 @@ def test_a_run_goes_on_with_its_own_algorithm_subset_and_settings(
     again = collect_file(tmp_path / "b.h5", **SHORT, start_from=str(dataset.path), algo="dqn")
     used = again.header.provenance["settings"]
     assert (used["algo.name"], used["n_step"], used["optimizer.lr"]) == ("dqn", 2, 1e-9)
+    assert used["algo.double"]
     with pytest.raises(UserError, match="has head=scalar"):
         collect_file(tmp_path / "c.h5", **options, head="rem")
 
