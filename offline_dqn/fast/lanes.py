@@ -14,7 +14,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 STEP = 16
 Width = tuple[int, ...]
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+kernel = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, error_model="numpy")
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
 

@@ -21,8 +21,9 @@ from offline_dqn.fast.modules import OnScreens
 from offline_dqn.fast.tape import Tape, array
 from offline_dqn.settings import Learning
 
-_vectorised = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-_NO_VALUE_STREAM = np.empty((0, 1), np.float32), np.zeros(1, np.float32)
+_vectorised = numba.njit(
+    cache=True, nogil=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract"}
+)
 
 
 def suits(algorithm: Algorithm, network: Any, optimizer: Any, settings: Learning) -> bool:
@@ -38,18 +39,23 @@ def suits(algorithm: Algorithm, network: Any, optimizer: Any, settings: Learning
 
 def update(
     algorithm: Any, network: Any, target: Target, optimizer: Any, batch: Batch, importance: Tensor
-) -> Loss:
-    """As `DQN.loss` and `CQL.extend`, then a step on the mean loss weighted by `importance`."""
+) -> Loss | None:
+    """As `DQN.loss` and `CQL.extend`, then a step on the mean loss weighted by `importance`.
+
+    It does nothing, and returns None, if the batch's screens do not suit the kernels.
+    """
+    if (screens := network.encoder.repeating(batch.observations)) is None:
+        return None
     layers = (layer for layer in (network.output, network.value) if layer is not None)
     tensors = [tensor for layer in layers for tensor in (layer.weight, layer.bias)]
-    weights, biases = _merge_streams(*[*map(array, tensors), *_NO_VALUE_STREAM][:4])
+    weights, biases = _merge_streams(*map(array, tensors))
     tape = Tape()
-    features = network.encoder.taped(tape, batch.observations).vectors
+    features = network.encoder.taped(tape, screens).vectors
     q_values = _q_values(features, weights, biases)
     choosing = next_q = array(target.next_outputs(batch))[:, :, 0]
     if algorithm.double:
-        next_features = network.encoder.taped(Tape(), batch.next_observations).vectors
-        choosing = _q_values(next_features, weights, biases)
+        with torch.no_grad():
+            choosing = _q_values(array(network.encoder(batch.next_observations)), weights, biases)
     if batch.legal is not None:
         lowest, legal = np.finfo(np.float32).min, array(batch.legal)
         q_values, choosing = np.where(legal, q_values, lowest), np.where(legal, choosing, lowest)
@@ -60,8 +66,7 @@ def update(
     given = array(batch.actions), td_targets, array(importance), alpha, squared
     terms, by_q = _losses(q_values, *given)
     by_features, *by_merged = _q_values_backward(features, weights, by_q)
-    by_streams = _merge_streams_backward(*by_merged, len(array(tensors[0])))
-    gradients = [*tape.backward(by_features), *by_streams[: len(tensors)]]
+    gradients = [*tape.backward(by_features), *_part_streams(*by_merged, len(tensors) > 2)]
     optimizer.apply([*tape.tensors, *tensors], gradients)
 
     total, td_errors, td_loss, penalty = map(torch.from_numpy, terms)
@@ -69,37 +74,29 @@ def update(
     return Loss(total, td_errors, torch.from_numpy(q_values), metrics)
 
 
-@_vectorised
 def _merge_streams(
-    weights: np.ndarray, biases: np.ndarray, value_weights: np.ndarray, value_bias: np.ndarray
+    weights: np.ndarray, biases: np.ndarray, *value_stream: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Dueling is linear, so both streams are one layer, (actions, features)."""
-    (count, actions), half = weights.shape, len(value_weights)
-    merged, share = np.empty((actions, half + count), np.float32), (half > 0) / actions
-    for feature in range(count):
-        mean = weights[feature].sum() * share
-        for action in range(actions):
-            merged[action, half + feature] = weights[feature, action] - mean
-            if half:
-                merged[action, feature] = value_weights[feature, 0]
-    return merged, biases + np.float32(value_bias[0] - biases.sum() * share)
+    if not value_stream:
+        return weights.T.copy(), biases
+    (value_weights, value_bias), (half, actions) = value_stream, weights.shape
+    merged = np.empty((actions, 2 * half), np.float32)
+    merged[:, :half], merged[:, half:] = value_weights.T, weights.T
+    merged[:, half:] = _centred(merged[:, half:])
+    return merged, _centred(biases) + value_bias
 
 
-@_vectorised
-def _merge_streams_backward(
-    by_merged: np.ndarray, by_biases: np.ndarray, count: int
-) -> tuple[np.ndarray, ...]:
-    actions, half = len(by_merged), by_merged.shape[1] - count
-    by_weights, by_value = np.empty((count, actions), np.float32), np.zeros((half, 1), np.float32)
-    share = (half > 0) / actions
-    for feature in range(count):
-        mean = by_merged[:, half + feature].sum() * share
-        for action in range(actions):
-            by_weights[feature, action] = by_merged[action, half + feature] - mean
-            if half:
-                by_value[feature, 0] += by_merged[action, feature]
-    summed = by_biases.sum()
-    return by_weights, by_biases - np.float32(summed * share), by_value, np.full(1, summed)
+def _part_streams(by_merged: np.ndarray, by_biases: np.ndarray, dueling: bool) -> list[np.ndarray]:
+    if not dueling:
+        return [by_merged.T.copy(), by_biases]
+    half = by_merged.shape[1] // 2
+    by_advantages = [_centred(by_merged[:, half:]).T.copy(), _centred(by_biases)]
+    return [*by_advantages, by_merged[:, :half].sum(0), by_biases.sum(keepdims=True)]
+
+
+def _centred(rows: np.ndarray) -> np.ndarray:
+    return rows - rows.sum(0) / np.float32(len(rows))
 
 
 @_vectorised

@@ -199,10 +199,9 @@ class Learner:
         importance = self._even
         if self._priorities:
             importance = self._priorities.importance(batch.rows, self._importance)
-        if self._by_hand:
-            parts = self.algorithm, self.network, self.target, self.optimizer
-            loss = q_learning.update(*parts, batch, importance)
-        else:
+        parts = self.algorithm, self.network, self.target, self.optimizer
+        loss = q_learning.update(*parts, batch, importance) if self._by_hand else None
+        if loss is None:
             loss = self.algorithm.loss(self.network, self.target, batch)
             self.optimizer.zero_grad()
             (loss.per_sample * importance).mean().backward()

@@ -14,7 +14,7 @@ from offline_dqn.agents import losses
 from offline_dqn.agents.encoders import build_encoder
 from offline_dqn.agents.layers import OutputLinear
 from offline_dqn.errors import UserError
-from offline_dqn.fast import accelerate, feature_maps
+from offline_dqn.fast import accelerate, feature_maps, modules
 from offline_dqn.fast.patches import distinct_patches
 from offline_dqn.fast.quantile_loss import quantile_huber
 from offline_dqn.fast.tape import Tape, as_tensor
@@ -38,6 +38,7 @@ def test_encoder_outputs_and_gradients(breakout, network, frames, monkeypatch):
     assert_close(encoder.state_dict(), plain.state_dict(), rtol=0, atol=0)
     expected = plain(stacks)
     monkeypatch.setattr(torch.nn.Conv2d, "forward", None)
+    monkeypatch.setattr(modules, "_NOISY", 1)
     ours = encoder(stacks)
     assert_close(ours, expected, atol=1e-4, rtol=1e-4)
     direction = torch.randn_like(ours)
@@ -50,10 +51,28 @@ def test_what_the_kernels_cannot_take_goes_the_plain_way(breakout):
     plain = build_encoder("small", dueling=False)
     encoder, stacks = accelerate(copy.deepcopy(plain)), next(breakout.batches(2)).observations
     assert_close(encoder(stacks.float()), plain(stacks), atol=1e-4, rtol=1e-4)
+    assert encoder.repeating(torch.randint_like(stacks, 256)) is None
     with pytest.raises(RuntimeError):
         encoder(stacks[:, :, :80, :80])
     with pytest.raises(UserError, match="fast_paths=false"):
         torch.autograd.grad(encoder(stacks).sum(), encoder.convs[0].weight, create_graph=True)
+
+
+def test_an_encoder_that_a_user_has_changed_is_left_alone():
+    encoder = build_encoder("small", dueling=False)
+    encoder.activations[0][1] = torch.nn.GELU()
+    assert not isinstance(accelerate(encoder), modules.OnScreens)
+
+
+def test_noisy_screens_update_through_autograd(breakout, monkeypatch):
+    options = {"batch_size": 4, "target.sync_updates": 2}
+    by_hand, fallen_back = (learner_for(breakout, **options) for _ in range(2))
+    by_hand.advance(2, 0)
+    monkeypatch.setattr(modules, "_NOISY", 0)
+    fallen_back.advance(2, 0)
+    assert by_hand.network.output.bias.grad is None
+    assert fallen_back.network.output.bias.grad is not None
+    assert by_hand.read_metrics() == pytest.approx(fallen_back.read_metrics(), rel=1e-3, abs=1e-4)
 
 
 def test_a_second_backward_pass_gives_the_same_gradients(breakout):
