@@ -1,6 +1,6 @@
 """Every algorithm on the bundled Pong data, and how well offline estimates rank their policies.
 
-python -m benchmarks.algorithms    # about 20 minutes on 2 cores; it resumes
+python -m benchmarks.algorithms    # it resumes
 """
 
 import subprocess
@@ -18,11 +18,13 @@ from offline_dqn.system import usable_cores
 SHARED = ["experiment=quickstart", "eval.points=1", "eval.holdout=0.1", "threads=1", "device=cpu"]
 SEEDS = (0, 1, 2)
 VARIANTS = [
-    *(f"algo={algo}" for algo in ("dqn", "qrdqn", "rem", "bc", "bcq", "iql", "cql")),
+    *(
+        f"algo={algo}"
+        for algo in ("dqn", "qrdqn", "rem", "bc", "bcq", "iql", "crr", "calql", "cql")
+    ),
     "algo=bc subset.pick=best subset.fraction=0.5",
 ]
 ONE_SEED_VARIANTS = [f"algo=cql head={head}" for head in ("quantile", "rem", "c51", "hl_gauss")]
-FQE_UPDATES = 1500
 
 
 def measure(job: tuple[int, str]) -> dict[str, Any]:
@@ -39,12 +41,7 @@ def measure(job: tuple[int, str]) -> dict[str, Any]:
         "held-out TD error": last.get("holdout_td_error"),
     }
     if seed == SEEDS[0]:
-        words = [
-            f"policy={out}",
-            "episodes=0",
-            "dataset=pong-quickstart",
-            f"fqe_updates={FQE_UPDATES}",
-        ]
+        words = [f"policy={out}", "episodes=0", "dataset=pong-quickstart"]
         line = [sys.executable, "-m", "offline_dqn.evaluate", *words, "device=cpu"]
         printed = subprocess.run(line, capture_output=True, text=True, check=True).stdout
         row |= {

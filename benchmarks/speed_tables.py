@@ -32,8 +32,15 @@ _LABELS = {
 _RIVALS = PEERS | {"released": "release 0.2.1", "plain": "plain PyTorch", "compile": "compiled"}
 
 
+_RESULTS = Path(__file__).parent / "results" / "speed.json"
+
+
 def _stored() -> Any:
-    return json.loads((Path(__file__).parent / "results" / "speed.json").read_bytes())
+    return json.loads(_RESULTS.read_bytes()) if _RESULTS.exists() else {"rates": {}}
+
+
+def _table(rows: list[dict[str, str]]) -> str:
+    return table(rows) if rows else "Not measured yet.\n"
 
 
 def _rows() -> dict[str, dict[str, dict[str, float]]]:
@@ -63,7 +70,8 @@ def _cell(rates: dict[str, float]) -> str:
 
 
 def machine() -> str:
-    found = _stored()
+    if not (found := _stored())["rates"]:
+        return "Not measured yet.\n"
     facts = found["machine"]
     peers = ", ".join(f"{PEERS[name]} {version}" for name, version in found["versions"].items())
     return (
@@ -73,7 +81,7 @@ def machine() -> str:
 
 
 def main_games() -> str:
-    return table(
+    return _table(
         [
             _row(name, next(iter(games.values())))
             | {"geometric mean": f"{geometric_mean(map(_ratio, games.values())):.1f}×"}
@@ -86,7 +94,7 @@ def main_games() -> str:
 
 def family() -> str:
     single = {name: games["pong"] for name, games in _rows().items() if list(games) == ["pong"]}
-    return table([_row(name, rates) | {"pong": _cell(rates)} for name, rates in single.items()])
+    return _table([_row(name, rates) | {"pong": _cell(rates)} for name, rates in single.items()])
 
 
 TABLES = {each.__name__: each for each in (machine, main_games, family)}

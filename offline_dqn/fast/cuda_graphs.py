@@ -1,5 +1,6 @@
 """CUDA graphs. A batch of 32 is bound by kernel launches, and a graph launches them all at once."""
 
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -50,7 +51,8 @@ class Recordings:
     """A learner's work of each kind is done plainly a few times, and from then on replayed."""
 
     def __init__(self, learner: Any, record: Callable[[Work], Work] = record) -> None:
-        self._learner, self._record = learner, record
+        # With no cycle, a finished run's graphs are freed at once, and never in mid-recording.
+        self._learner, self._record = weakref.proxy(learner), record
         self._checked = False
         self.clear()
 

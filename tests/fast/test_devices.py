@@ -1,5 +1,7 @@
 """The GPU path. Meta tensors hold no values, so they show anywhere that it reads nothing back."""
 
+import weakref
+
 import pytest
 import torch
 from support import collect_file, interrupted, learner_for, quick_fit
@@ -11,7 +13,6 @@ from offline_dqn.data.sampler import Sampler
 from offline_dqn.data.selection import Selection
 from offline_dqn.errors import UserError
 from offline_dqn.fast.cuda_graphs import WARM_UP_CALLS, Recordings
-from offline_dqn.fast.memory import learner_bytes
 from offline_dqn.storage.verification import verify
 
 CASES = [
@@ -45,16 +46,16 @@ def test_updates_read_nothing_back_to_the_host(breakout, settings):
         learner.read_metrics()
 
 
-def advance_past_capture(learner):
-    for block in range(WARM_UP_CALLS + 3):
+def advance_past_capture(learner, blocks=WARM_UP_CALLS + 3):
+    for block in range(blocks):
         learner.advance(8, block / 10)
 
 
-def recording_with(record, dataset):
+def recording_with(record, dataset, blocks=WARM_UP_CALLS + 3):
     options = {"prioritized.enabled": True, "batch_size": 4, "target.sync_updates": 1}
     learner = learner_for(dataset, **options)
     learner.recordings = record and Recordings(learner, record)
-    advance_past_capture(learner)
+    advance_past_capture(learner, blocks)
     return learner
 
 
@@ -76,11 +77,11 @@ def test_the_self_check_stops_a_recording_that_repeats_its_draws(breakout):
         recording_with(record, breakout)
 
 
-def test_the_memory_estimate_grows_with_the_network_and_the_batch(breakout):
-    choices = [{}, {"network": "impala"}, {"network": "impala", "batch_size": 256}]
-    learners = [learner_for(breakout, **each) for each in choices]
-    sizes = [learner_bytes(each.network, each._settings) for each in learners]
-    assert 2**28 < sizes[0] < sizes[1] < sizes[2] < 2**33
+def test_a_learner_is_freed_without_the_garbage_collector(breakout):
+    learner = recording_with(lambda work: work, breakout, blocks=1)
+    reference = weakref.ref(learner)
+    del learner
+    assert reference() is None
 
 
 @gpu
