@@ -158,11 +158,16 @@ class _Ring:
             if self._earlier is None:
                 return lap + cursor, lap + cursor + capacity
             return self._counted(cursor, table)
-        if cursor is not None or self._last_row_comes_first:
-            return max(0, lap - 1 - capacity), lap - 1
-        if terminals[-1] and frames[:1].any():  # no padding follows it, so it is not before row 0
+        in_place = cursor is not None or self._last_row_comes_first
+        if not in_place and terminals[-1] and frames[:1].any():  # padding would follow it in row 0
             start = self._read_to + capacity - self._read_to % capacity
             return start, start + capacity
+        is_last = number == max(self._whole) and self._earlier is not None
+        if is_last and np.array_equal(table, self._earlier):  # type: ignore[arg-type]
+            self._notes.add(f"checkpoint {number} is dropped, as it repeats the one before")
+            return 0, 0
+        if in_place:
+            return max(0, lap - 1 - capacity), lap - 1
         self._notes.count("last rows of files, dropped since their place is unknown", number > 0)
         return lap - capacity, lap - 1
 
@@ -170,8 +175,10 @@ class _Ring:
 def _where_the_run_ended(table: np.ndarray, earlier: np.ndarray) -> int | None:
     """A run ends with an episode; the rest of its last file is left from the lap before."""
     changed = np.flatnonzero((table[:-1] != earlier[:-1]).any(1))
+    if not len(changed):
+        return 0 if (table[-1] != earlier[-1]).any() else None
     ends = np.flatnonzero(table[:-2, 2]) + 1
-    stale = ends[ends > changed[-1]] if len(changed) else []
+    stale = ends[ends > changed[-1]]
     return int(stale[0]) if len(stale) else None
 
 
@@ -185,15 +192,14 @@ def _episodes(
 ) -> Iterator[Log]:
     steps: list[_Row] = []
     padding = blanks = 0  # blank rows before the episode, and at its end so far
-    opening = np.zeros(0)  # a game's first frame is always the same
+    opening: np.ndarray | None = None  # a game's first frame is always the same
     after_seam = False
 
     def cut(terminal: bool, ended: bool, **stated: object) -> Iterator[Log]:
-        nonlocal steps, padding, blanks, opening
+        nonlocal steps, padding, blanks
         notes.count("rows that were never written, dropped", max(0, padding - _PADDING))
         if steps:
             frames, actions, rewards, _ = map(np.array, zip(*steps, strict=True))
-            opening = frames[0] if padding else opening
             steps = []
             yield Log.of_episode(frames, actions, rewards, terminal, padding > 0, ended, **stated)
         padding = blanks = 0
@@ -205,13 +211,14 @@ def _episodes(
             continue
         blank = not (any(row[1:]) or row[0].any())
         # A lap goes unsaved only when an episode begins at its end.
-        if after_seam and steps and (blank or np.array_equal(row[0], opening)):
+        if after_seam and steps and (blank or opening is None or np.array_equal(row[0], opening)):
             notes.count("gaps in its steps, where episodes were cut")
             yield from cut(False, False)
         after_seam = False
         if blank and not steps:
             padding += 1
             continue
+        opening = row[0] if padding and not steps else opening
         steps.append(row)
         blanks = blanks + 1 if blank else 0
         if row[3]:

@@ -10,6 +10,8 @@ import h5py
 import numpy as np
 import pytest
 from formats.logs import HINTS, STEPS, assert_all_happened, notes_of, played, run_convert, stacks_of
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from PIL import Image
 from support import ROOT, STORED, assert_same_episodes
 
@@ -65,6 +67,55 @@ def test_a_missing_file_cuts_episodes_and_is_said(foreign, tmp_path, lost, uncou
     imported = load_dataset(series(foreign, tmp_path / "Breakout", lost, *uncounted))
     assert_all_happened(imported.episodes(), played())
     assert "missing" in notes_of(imported)
+
+
+def log_as_dqn_replay(folder, lengths, names, capacity=24):
+    """Numbered steps through a ring, which is saved when an added step leaves one row free."""
+    folder.mkdir(parents=True)
+    ring, added, saved, step = np.zeros((capacity, 3), int), 0, 0, 1
+
+    def save(count):
+        frames = np.broadcast_to(ring[:, :1, None].astype(np.uint8), (capacity, 84, 84))
+        arrays = {"observation": frames, "action": ring[:, 1], "terminal": ring[:, 2]}
+        arrays |= {"reward": np.zeros(capacity), "add_count": np.array(count)}
+        arrays["invalid_range"] = (count - 1 + np.arange(5)) % capacity
+        for name in ("observation", "action", "reward", "terminal", *names):
+            with gzip.open(folder / f"{name}_ckpt.{saved}.gz", "wb", compresslevel=1) as file:
+                np.save(file, arrays[name])
+
+    for length in lengths:
+        ring[np.arange(added, added + 3) % capacity], added = 0, added + 3
+        for place in range(length):
+            step += 1
+            ring[added % capacity] = step if place else 1, step * step // 7 % 4, place == length - 1
+            added += 1
+            if added % capacity == capacity - 1:
+                save(added)
+                saved += 1
+    save(added % capacity)
+
+
+@settings(max_examples=20)
+@example([25, 13, 13, 15], ("invalid_range",))
+@example([5, 19, 30, 30], ())
+@example([5, 5, 19, 30], ("invalid_range",))
+@given(
+    st.lists(st.integers(5, 30), min_size=4, max_size=8),
+    st.sampled_from([("add_count",), ("invalid_range",), ()]),
+)
+def test_laps_that_went_unsaved_never_join_episodes(tmp_path_factory, lengths, names):
+    folder = tmp_path_factory.mktemp("ring") / "Breakout" / "1" / "replay_logs"
+    log_as_dqn_replay(folder, lengths, names)
+    lasts = np.cumsum(lengths) + 1
+    steps = []
+    for episode in load_dataset(folder).episodes():
+        numbers = episode.observations[:, 0, 0].astype(int)
+        numbers = numbers[int(numbers[0] == 1) :]  # every episode opens with the same frame
+        assert (np.diff(numbers) == 1).all()
+        assert not np.isin(numbers[:-1], lasts).any()
+        assert len(numbers) == len(episode) or not len(numbers) or numbers[0] - 2 in (1, *lasts)
+        steps += numbers.tolist()
+    assert len(set(steps)) == len(steps)
 
 
 def test_d4rl_ataris_four_files(foreign, tmp_path):
