@@ -1,14 +1,15 @@
 """Our speed on a CPU, beside the peers, plain PyTorch and release 0.2.1. Use an idle machine.
 
-    python -m benchmarks.cpu [CASE ...]    # about 30 minutes on 2 cores
+    python -m benchmarks.cpu [--minutes N] [CASE ...]    # all take about 30 minutes on 2 cores
 
 Rows go to results/speed.json as they finish, the most important first. Those already there are
 kept, so a stopped run resumes; delete the file to measure everything again.
 """
 
+import argparse
 import json
-import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from benchmarks import peer
+from benchmarks import measuring, peer
 from benchmarks.measuring import GAMES, RESULTS, SAME_MATHS, collect, played, released, store, train
 from offline_dqn.system import usable_cores
 
@@ -40,11 +41,11 @@ CASES = {
     "default": Case("", ["released"], (*GAMES,), 2 * UPDATES),
     "quantile_cql": Case(_QUANTILE_CQL, ["tianshou", "d3rlpy"], (*GAMES,)),
     "shifts": Case("shift_pixels=4", ["plain"]),
+    "impala": Case("network=impala", ["plain"]),
     "dt": Case(_DT, ["d3rlpy"]),
     "crr": Case("algo=crr", ["tianshou"]),
     "iqn": Case("algo=dqn head=iqn double=true", ["tianshou", "d3rlpy"]),
     "rainbow": Case("algo=rainbow dueling=true n_step=3", ["tianshou"]),
-    "impala": Case("network=impala", ["plain"]),
     "cql": Case("algo=cql algo.alpha=1 head=scalar", ["torchrl"]),
     "dqn": Case("algo=dqn", ["tianshou", "torchrl", "sb3"]),
     "bc": Case("algo=bc", ["d3rlpy"]),
@@ -144,6 +145,8 @@ def main(wanted: list[str]) -> None:
 
     def measure(row: tuple[str, str]) -> None:
         name, game = row
+        if (measuring.seconds_left() or 1) < 0:
+            return
         if set(CASES[name].rivals) <= set(peer.NAMES):
             with trial_locks[name]:
                 results.fill("trials", name, partial(trial, name))
@@ -152,6 +155,8 @@ def main(wanted: list[str]) -> None:
 
     with ThreadPoolExecutor(usable_cores()) as pool:  # a run on each core, as in a sweep
         jobs = [pool.submit(measure, (name, game)) for name in names for game in CASES[name].games]
+    if (measuring.seconds_left() or 1) < 0:
+        return print("out of time; repeat the command for the rest")
     for job in jobs:  # one row's failure has not held up the others
         job.result()
     if "online" in wanted:
@@ -159,4 +164,12 @@ def main(wanted: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["all_cores", *CASES, "online"])
+    everything, parser = ["all_cores", *CASES, "online"], argparse.ArgumentParser()
+    parser.add_argument("cases", nargs="*", help=", ".join(everything))
+    parser.add_argument("--minutes", type=float, help="stop after this long")
+    arguments = parser.parse_args()
+    if strangers := set(arguments.cases).difference(everything):
+        parser.error(f"there is no case {min(strangers)}")
+    if arguments.minutes:
+        measuring.deadline = time.monotonic() + 60 * arguments.minutes
+    main(arguments.cases or everything)

@@ -65,14 +65,6 @@ def linear(tape: Tape, source: FeatureMap, layer: nn.Linear, centred: bool = Fal
     return _multiply(tape, source, patches, _NONE, layer, (1, 0), centred=centred)
 
 
-def project(tape: Tape, features: Tensor, layer: nn.Module) -> FeatureMap:
-    """An `OutputLinear` on features that a ReLU has made."""
-    source = FeatureMap(array(features.contiguous()), _NONE)
-    tape.record(source, lambda gradient: (gradient,), features)
-    patches = np.arange(len(source.vectors), dtype=np.int32)[:, None]
-    return _multiply(tape, source, patches, _NONE, layer, (0, 1))
-
-
 def layer_norm(tape: Tape, source: FeatureMap, norm: nn.LayerNorm) -> FeatureMap:
     gain, bias = norm.weight, norm.bias
     work = source.vectors, array(gain), (0,) * (source.vectors.shape[1] // STEP)

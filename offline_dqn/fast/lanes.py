@@ -15,6 +15,10 @@ from numba.extending import intrinsic, models, overload, register_model
 STEP = 16
 Width = tuple[int, ...]
 kernel = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, error_model="numpy")
+vectorised = numba.njit(
+    cache=True, nogil=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract"}
+)
+"""For plain loops, whose sums LLVM may reorder."""
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
 

@@ -8,21 +8,17 @@ from torch import Tensor, nn
 from offline_dqn.agents import losses
 from offline_dqn.agents.encoders import ConvEncoder, ImpalaEncoder, Pixels, Residual
 from offline_dqn.agents.heads import Quantiles
-from offline_dqn.agents.layers import OutputLinear
-from offline_dqn.agents.networks import QNetwork
 from offline_dqn.agents.noise import NoisyLinear
 from offline_dqn.envs.protocol import ATARI_OBSERVATIONS
 from offline_dqn.fast import feature_maps as maps
 from offline_dqn.fast.feature_maps import FeatureMap
-from offline_dqn.fast.quantile_loss import quantile_huber
+from offline_dqn.fast.quantiles import quantile_huber
 from offline_dqn.fast.tape import Tape, as_tensor
 
 Module = TypeVar("Module", bound=nn.Module)
 
 _NOISY = 0.6
 """Above this share of distinct cells, dense convolution is the faster."""
-_WIDE = 200
-"""Outputs, below which a plain product is as fast."""
 
 
 def _suits_kernels(inputs: Tensor, dtype: torch.dtype) -> bool:
@@ -107,16 +103,6 @@ class _FastImpalaEncoder(OnScreens, ImpalaEncoder):
         return features, False
 
 
-class _FastOutput(OutputLinear):
-    def forward(self, features: Tensor) -> Tensor:
-        if features.shape[1:] != self.weight.shape[:1] or not _suits_kernels(
-            features, torch.float32
-        ):
-            return super().forward(features)
-        tape = Tape()
-        return as_tensor(tape, maps.project(tape, features, self))
-
-
 class _FastQuantiles(Quantiles):
     def td_loss(
         self, chosen: Tensor, following: Tensor, rewards: Tensor, discounts: Tensor
@@ -141,6 +127,7 @@ def _is_as_built(encoder: Any) -> bool:
         encoder.inputs.observations == ATARI_OBSERVATIONS
         and all(type(part) in _KNOWN_PARTS for part in parts)
         and not any(part._forward_hooks or part._forward_pre_hooks for part in parts)
+        and all(part.out_features in (256, 512, 1024) for part in parts if type(part) is nn.Linear)
         and all(part.out_channels in (16, 32, 64) for part in parts if type(part) is nn.Conv2d)
     )
 
@@ -165,11 +152,4 @@ def accelerate(network: Module) -> Module:
                     _store_outputs_last(layer, 1, 0)
         elif type(module) is Quantiles:
             module.__class__ = _FastQuantiles
-        elif isinstance(module, QNetwork) and _has_wide_output_after_relu(module):
-            module.output.__class__ = _FastOutput
     return network
-
-
-def _has_wide_output_after_relu(network: QNetwork) -> bool:
-    is_wide = type(network.output) is OutputLinear and len(network.output.bias) >= _WIDE
-    return is_wide and isinstance(network.encoder, tuple(_FASTER))

@@ -88,8 +88,7 @@ def forward(
     outputs = np.empty((count, size), np.float32)
     sums, all_taps = _aligned(count * lanes), _aligned(depth * lanes)
     products, matrix = _aligned(_TOGETHER * most * lanes), _aligned(depth * lanes)
-    for unaligned in range(0, size, lanes):
-        column = min(unaligned, size - lanes)
+    for column in range(0, size, lanes):
         all_taps[:] = 0
         for first in range(0, len(taps), _TOGETHER):
             last = min(first + _TOGETHER, len(taps))
@@ -173,22 +172,21 @@ def backward_wide(
     by_values: np.ndarray,
     common: np.ndarray,
 ) -> None:
-    """The same for 64 outputs or more, in one sweep over the weights. Any `common` gradient is
-    added to every tap's."""
+    """The same for a multiple of 64 outputs, in one sweep over the weights. Any `common` gradient
+    is added to every tap's."""
     (starts, channels, values), (counts, members, places) = inputs, pairs
     (_, depth, size), width, lanes, most = taps.shape, (0, 0, 0, 0), 4 * STEP, counts.max()
-    steps = -(-size // lanes)
-    pitch = steps * lanes + STEP  # rows a power of two apart would share cache sets
+    steps = size // lanes
+    pitch = size + STEP  # rows a power of two apart would share cache sets
     by_products = _aligned(most * pitch)
     users, entries = np.empty((2, depth, most + 1), np.uint32)
-    found, fresh = np.empty(depth, np.uint32), np.ones(lanes, np.float32)
-    fresh[: steps * lanes - size] = 0  # the last step overlaps the one before it
+    found = np.empty(depth, np.uint32)
     for tap in range(len(taps)):
         seen = 0
         for patch in range(len(gradient)):
             pair = places[tap, patch]
             for step in range(steps):
-                part = load(gradient, patch * size + min(step * lanes, size - lanes), width)
+                part = load(gradient, patch * size + step * lanes, width)
                 if pair == seen:
                     store(by_products, pair * pitch + step * lanes, part)
                 else:
@@ -204,7 +202,7 @@ def backward_wide(
         for row in range(depth):
             first = (tap * depth + row) * size
             for step in range(steps):
-                column = min(step * lanes, size - lanes)
+                column = step * lanes
                 for line in range(len(width)):
                     prefetch(taps, first + column + _AHEAD + line * STEP)
                     prefetch(by_taps, first + column + _AHEAD + line * STEP)
@@ -214,9 +212,8 @@ def backward_wide(
                     sums = sums + spread(values[entries[row, user]], width) * part
                 store(by_taps, first + column, sums)
             for user in range(found[row] if len(by_values) else 0):
-                last = load(taps, first + size - lanes, width) * load(fresh, 0, width)
-                sums = last * load(by_products, users[row, user] + (steps - 1) * lanes, width)
-                for column in range(0, size - lanes, lanes):
+                sums = spread(0, width)
+                for column in range(0, size, lanes):
                     part = load(by_products, users[row, user] + column, width)
                     sums = sums + part * load(taps, first + column, width)
                 by_values[entries[row, user]] += total(sums)

@@ -91,8 +91,8 @@ def normalise_backward(
 def add_up(vectors: np.ndarray) -> np.ndarray:
     count, depth = vectors.shape
     sums = np.empty(depth, np.float32)
-    for unaligned in range(0, depth, STEP):
-        column, part = min(unaligned, depth - STEP), spread(0, (0,))
+    for column in range(0, depth, STEP):
+        part = spread(0, (0,))
         for vector in range(count):
             part = part + load(vectors, vector * depth + column, (0,))
         store(sums, column, part)

@@ -5,19 +5,18 @@ import copy
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from support import learner_for
 from torch.testing import assert_close
 
 from offline_dqn.agents import losses
 from offline_dqn.agents.encoders import build_encoder
-from offline_dqn.agents.layers import OutputLinear
+from offline_dqn.data.sampler import Batch
 from offline_dqn.errors import UserError
-from offline_dqn.fast import accelerate, feature_maps, modules
+from offline_dqn.fast import accelerate, modules
 from offline_dqn.fast.patches import distinct_patches
-from offline_dqn.fast.quantile_loss import quantile_huber
-from offline_dqn.fast.tape import Tape, as_tensor
+from offline_dqn.fast.quantiles import quantile_huber
 
 
 def assert_same_gradients(ours, plain):
@@ -82,19 +81,6 @@ def test_a_second_backward_pass_gives_the_same_gradients(breakout):
     assert_close(torch.autograd.grad(total, weights), first, rtol=0, atol=0)
 
 
-@settings(max_examples=25)
-@given(st.integers(1, 9), st.integers(1, 70), st.integers(65, 300))
-def test_output_layers_of_any_size(samples, inputs, outputs):
-    torch.manual_seed(0)
-    layer, tape = OutputLinear(inputs, outputs), Tape()
-    before = torch.randn(samples, inputs, requires_grad=True)
-    ours = as_tensor(tape, feature_maps.project(tape, before.relu(), layer))
-    plain, weights = layer(before.relu()), [before, *layer.parameters()]
-    assert_close(ours, plain)
-    found = (torch.autograd.grad(each.square().sum(), weights) for each in (ours, plain))
-    assert_close(*found, atol=1e-4, rtol=1e-4)
-
-
 @given(st.integers(0, 99), st.integers(1, 4), st.integers(3, 9), st.integers(1, 3))
 def test_patches_are_distinct_and_in_their_places(seed, samples, side, stride):
     grids = (np.random.default_rng(seed).random((samples, 1, side, side + 1)) < 0.1).astype("i4")
@@ -122,6 +108,7 @@ def test_quantile_loss(scale):
         {"algo": "dqn", "dueling": False, "loss": "mse", "network": "nature"},
         {"double": True, "prioritized.enabled": True, "algo.alpha": 0.3},
         {"recipe": "paper"},
+        {"algo": "qrdqn", "dueling": False, "double": True, "prioritized.enabled": True},
         {"algo": "iql", "prioritized.enabled": True},
         {"algo": "rainbow", "network": "small"},
         {"head": "iqn", "iqn_samples": 8},
@@ -146,6 +133,18 @@ def test_updates_equal_the_plain_ones(breakout, settings):
     for ours, theirs in zip(tuned.network.parameters(), plain.network.parameters(), strict=True):
         mean, expected = tuned.optimizer.state[ours], plain.optimizer.state[theirs]["exp_avg"]
         assert (mean["exp_avg"] - expected).norm() <= 0.02 * expected.norm() + 1e-7
+
+
+def test_actions_that_a_game_lacks_are_left_out_on_both_paths(breakout, monkeypatch):
+    def legal(batch):
+        return (torch.arange(4) == batch.actions[:, None]) | (torch.arange(4) == 0)
+
+    monkeypatch.setattr(Batch, "legal", property(legal))
+    options = {"batch_size": 8, "target.sync_updates": 3}
+    learners = [learner_for(breakout, **options, fast_paths=each) for each in (True, False)]
+    assert [learner.advance(3, 0) for learner in learners] == [3, 3]
+    tuned, plain = (learner.read_metrics() for learner in learners)
+    assert tuned == pytest.approx(plain, rel=1e-3, abs=1e-4)
 
 
 def test_a_checkpoint_passes_between_the_paths(breakout):
