@@ -38,7 +38,7 @@ INTERVAL_TOLERANCE = 0.1
 """As a share of an interval's width: two bootstraps draw different resamples."""
 
 
-def in_peer_layout(tensors: dict[str, Tensor]) -> list[Tensor]:
+def in_peer_layout(tensors: dict[str, Any]) -> list[Tensor]:
     """The peers flatten channels first, and store every linear layer as (out, in)."""
     hidden = "encoder.hidden.0.weight"
     tensors = tensors | {hidden: tensors[hidden].view(512, 49, 64).transpose(1, 2).flatten(1)}
@@ -59,7 +59,7 @@ def our_side(peer: str, case: str) -> dict[str, Any]:
     network, frozen = (algorithm.build_network(settings.architecture, 6) for _ in range(2))
     with torch.no_grad():
         for weight in (*network.parameters(), *frozen.parameters()):
-            weight *= 3  # so that errors fall on both sides of Huber's bend
+            weight.mul_(3)  # so that errors fall on both sides of Huber's bend
     loss = algorithm.loss(network, Target(frozen), batch).per_sample.mean()
     loss.backward()
     return {
@@ -86,7 +86,7 @@ def network_for(**overrides: Any) -> tuple[Any, Any]:
     return algorithm, network
 
 
-def part(loss: Tensor, named: dict[str, Tensor], layout: Any, **inputs: Any) -> dict[str, Any]:
+def part(loss: Tensor, named: dict[str, Any], layout: Any, **inputs: Any) -> dict[str, Any]:
     """`layout` puts weights, or their gradients, in the order and shape that the peer has."""
     loss.backward()
     gradients = layout({name: weight.grad for name, weight in named.items()})

@@ -39,6 +39,9 @@ class Network(nn.Module):
         """The inputs of its exported graph. Any beyond `observations` go to `decide_window`."""
         return {"observations": observations}
 
+    def decide_window(self, task: int, observations: Tensor, *steps: Tensor) -> Decision:
+        raise NotImplementedError
+
     def fit_inputs(self, mean: Tensor, std: Tensor) -> None:
         """Standardise observations that are not screens by these statistics."""
         fit_inputs(self, mean, std)

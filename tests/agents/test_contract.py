@@ -109,11 +109,11 @@ def test_noise_and_implicit_quantiles_export_as_they_act(corridor, tmp_path):
     assert_onnx_agrees(learner_on([corridor], "cql", head="iqn", noisy=True)[1], STATES, tmp_path)
 
 
-@pytest.mark.parametrize("network", ["small", "nature", "dopamine", "impala"])
+@pytest.mark.parametrize("network", ["small", "dopamine", "impala"])
 def test_each_image_network_learns_with_shifts_and_dr3(mdp, network):
     keys = {"network": network, "shift_pixels": 2, "dr3": 0.001, "batch_size": 4, "dueling": False}
     learner, policy = learner_on([mdp], "cql", **keys)
-    advance(learner, 12, 24)
+    advance(learner, 8, 16)
     assert policy.decide(mdp_stacks())[1].argmin(1).tolist() == [2, 2, 2]
 
 

@@ -18,10 +18,12 @@ def test_the_docs_show_the_example_as_it_is():
         assert (EXAMPLES / name).read_text(encoding="utf-8") in docs
 
 
-def test_own_algorithms_sweep_and_report_and_only_a_real_edit_makes_a_new_run(breakout, tmp_path):
+def test_own_algorithms_train_and_report_and_only_a_real_edit_makes_a_new_run(breakout, tmp_path):
     shutil.copytree(EXAMPLES, tmp_path / "mine")
     common = ["--config-dir", "mine", f"dataset={breakout.path}", "updates=8", "eval.episodes=1"]
-    run("train", "-m", *common, "algo=munchausen,sarsa", "eval.points=1", cwd=tmp_path)
+    run("train", *common, "algo=munchausen", "eval.points=1", cwd=tmp_path)
+    sarsa = algorithm_class({"source": f"{EXAMPLES}/algo/sarsa.py:Sarsa"})
+    quick_fit(breakout, tmp_path / "runs", sarsa, monte_carlo_share=0.5)
     source = tmp_path / "mine" / "algo" / "munchausen.py"
     for line, runs in (("# edited\n", 2), ("EDITED = True\n", 3)):
         source.write_text(source.read_text() + line)
