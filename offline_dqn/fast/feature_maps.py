@@ -5,6 +5,8 @@ distinct vectors and a grid of ids into them, and a layer works on each distinct
 layer with weights here includes the ReLU before it, and skips the inputs that the ReLU zeroes.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -136,7 +138,7 @@ def _multiply(
     source: FeatureMap,
     patches: np.ndarray,
     ids: np.ndarray,
-    layer: nn.Module,
+    layer: Any,
     order: tuple[int, ...],
     split: tuple[int, ...] | None = None,
     centred: bool = False,

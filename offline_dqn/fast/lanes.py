@@ -5,20 +5,21 @@ length is part of its type. Offsets count floats from an array's start, and are 
 """
 
 import operator
+from functools import partial
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 STEP = 16
 Width = tuple[int, ...]
-kernel = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, error_model="numpy")
-vectorised = numba.njit(
-    cache=True, nogil=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract"}
-)
+_compiled: Any = partial(numba.njit, cache=True, nogil=True, no_cfunc_wrapper=True)
+kernel: Any = _compiled(error_model="numpy")
+vectorised: Any = _compiled(fastmath={"reassoc", "contract"})
 """For plain loops, whose sums LLVM may reorder."""
+intrinsic: Any = numba.extending.intrinsic  # callers leave out its first argument
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
 

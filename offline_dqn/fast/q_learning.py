@@ -54,7 +54,7 @@ def update(
     layers = (layer for layer in (network.output, network.value) if layer is not None)
     tensors = [tensor for layer in layers for tensor in (layer.weight, layer.bias)]
     kind = _ScalarHead if network.architecture.head == "scalar" else _QuantileHead
-    head = kind(network, [array(tensor) for tensor in tensors], features, actions)
+    head: Any = kind(network, [array(tensor) for tensor in tensors], features, actions)
     q_values = _q_values(features, *head.q_layer)
     next_outputs = array(target.next_outputs(batch))
     if algorithm.double:

@@ -49,7 +49,7 @@ def means_and_logged(
                 total += weights[row, action, index]
             means[action, row] = total / size
         for sample in range(len(features)):
-            feature, action = features[sample, row], np.uint32(actions[sample])
+            feature, action = features[sample, row], actions[sample]
             for index in range(0 if feature <= 0 else size):
                 logged[sample, index] += feature * weights[row, action, index]
     return means, logged
@@ -75,7 +75,7 @@ def means_and_logged_backward(
         for sample in range(len(features)):
             feature, action, total = (
                 features[sample, row],
-                np.uint32(actions[sample]),
+                actions[sample],
                 np.float32(0),
             )
             for index in range(size if feature > 0 else 0):

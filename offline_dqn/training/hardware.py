@@ -54,7 +54,8 @@ def torch_state(device: torch.device, seed: int, threads: int) -> Iterator[None]
 def configured(device: torch.device, threads: int) -> Iterator[None]:
     """Configure torch for one job, and leave it to the caller as it was."""
     _keep_freed_memory()
-    cudnn, wanted = torch.backends.cudnn, torch.backends.cuda.matmul.fp32_precision
+    cudnn: Any = torch.backends.cudnn
+    wanted = torch.backends.cuda.matmul.fp32_precision
     before = torch.get_num_threads(), cudnn.benchmark, cudnn.conv.fp32_precision
     torch.set_num_threads(threads)
     if device.type == "cuda":  # convolutions round to TF32 only if the caller's products do

@@ -12,7 +12,7 @@ from offline_dqn.agents.losses import at_actions
 
 def detached(loss: Loss) -> Loss:
     columns = (None if column is None else column.detach() for column in loss[:3])
-    return Loss(*columns, {name: value.detach() for name, value in loss.metrics.items()})
+    return Loss._make([*columns, {name: value.detach() for name, value in loss.metrics.items()}])
 
 
 def joined(losses: list[Loss]) -> Loss:
@@ -20,7 +20,7 @@ def joined(losses: list[Loss]) -> Loss:
     *columns, metrics = zip(*losses, strict=True)
     rows = (None if column[0] is None else torch.cat(column) for column in columns)
     flat = {name: torch.cat([each[name].flatten() for each in metrics]) for name in metrics[0]}
-    return Loss(*rows, flat)
+    return Loss._make([*rows, flat])
 
 
 @torch.no_grad()
