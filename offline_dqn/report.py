@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict
 
 from offline_dqn.cli.app import run_command
+from offline_dqn.errors import UserError
 from offline_dqn.files import user_path
 from offline_dqn.schema import Checked
 from offline_dqn.settings import Names, OneOrMore, Seed, UserPath
@@ -39,6 +40,8 @@ def report(settings: ReportSettings) -> None:
     runs = settings.runs or []
     if settings.scores and runs == [user_path("runs")] and not runs[0].exists():
         runs = []  # the default, for one who has only outside scores
+    if settings.pack and any(settings.out.resolve().is_relative_to(r.resolve()) for r in runs):
+        raise UserError("later reports would read that pack as more runs; put out beside runs")
     keys = settings.model_dump(exclude={"runs", "out", "figures", "pack"})
     results = load_results(runs, **keys)
     extra = {packs.PACK: packs.packed(runs)} if settings.pack else {}

@@ -139,9 +139,11 @@ def comparisons(
                 rivals = {
                     n: sides[dataset, n] for n in labels if (dataset, n) in sides and n != method
                 }
+                group = group_of[dataset]
                 for rival in _nearest(ours, rivals):
-                    matches = pairs.setdefault((method, rival, group_of[dataset]), {})
-                    matches[dataset] = ours, rivals[rival]
+                    if dataset not in pairs.get((rival, method, group), ()):  # each pair meets once
+                        matches = pairs.setdefault((method, rival, group), {})
+                        matches[dataset] = ours, rivals[rival]
     rows = []
     for (method, rival, group), matches in pairs.items():
         for some in _aggregable(matches):

@@ -87,7 +87,8 @@ def _pair(rows: pd.DataFrame) -> Finding:
                 where = _where(some, rows)
                 sentences.append(f"{method} scores {words} {baseline} {where}, but {reason}.")
     differing = {key for keys in rows.also_differ_in for key in keys.split(", ")}
-    if keys := sorted(differing - {"", *ALWAYS_SHOWN}):
+    said = {key for key in differing if f" {key}=" in method and f" {key}=" in baseline}
+    if keys := sorted(differing - {"", *ALWAYS_SHOWN, *said}):
         sentences.append(f"The two also differ in {listed(keys)}.")
     return Finding(" ".join(sentences), _tone(rows))
 

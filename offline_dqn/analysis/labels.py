@@ -35,9 +35,7 @@ def labels(
         algo: str = each["algo.name"]
         keys = sorted(keys_of[algo] & each.keys())
         if each.get("eval.epsilon") == max(epsilons, key=epsilons.__getitem__):
-            keys = [
-                key for key in keys if key != "eval.epsilon"
-            ]  # rescoring a run renames no other
+            keys = [key for key in keys if key != "eval.epsilon"]  # rescoring renames no other
         words = [f"{key.removeprefix('algo.')}={shown(each[key])}" for key in keys]
         usual = ALGORITHMS.get(algo, algo)  # a user's own algorithm may have taken that name
         return " ".join([names.get(algo) or (algo if usual in keys_of else usual), *words])

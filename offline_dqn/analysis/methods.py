@@ -15,7 +15,7 @@ from offline_dqn.analysis.run_table import Entry
 from offline_dqn.analysis.tables import between, number
 from offline_dqn.schema import flattened
 
-_ASKED_OF_EVALUATION = ("episodes", "points", "interim_episodes")
+_EVALUATION = ("eval.episodes", "eval.points", "eval.interim_episodes")
 _PATHS = ("dataset", "algo.source")
 _NOT_KEYS = ("subset.episodes", "extended_from")
 """Part of a run's identity that no single command states."""
@@ -191,7 +191,9 @@ def _command(entry: Entry) -> _Command:
     values = {"dataset": datasets if len(datasets) > 1 else datasets[0], "algo": entry.row["algo"]}
     values |= {"seed": entry.row["seed"]} | record.settings
     values |= {"precision": record.all_settings.get("precision", "float32")}
-    values |= {f"eval.{key}": record.all_settings[f"eval.{key}"] for key in _ASKED_OF_EVALUATION}
+    if entry.row["algo"] == "rainbow":  # `settings` leaves out noisy=false, and the preset has true
+        values.setdefault("noisy", False)
+    values |= {key: record.all_settings[key] for key in _EVALUATION if key in record.all_settings}
     values |= {f"eval.{key}": value for key, value in record.conditions.items()}
     values |= {key: value for key, value in inputs.items() if key != "dataset"}
     if entry.row["episodes"]:

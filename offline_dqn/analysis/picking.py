@@ -1,6 +1,6 @@
 """Which rows a report has, in what order and under what names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -18,6 +18,11 @@ def label_entries(entries: list[Entry], names: Mapping[str, str]) -> None:
     found = labels.labels(configurations, (entry.row["group"] for entry in own), names)
     for entry, label in zip(own, found, strict=True):
         entry.row["label"] = label
+        entry.aliases.add(label)
+
+
+def note_aliases(entries: list[Entry], found: Iterable[str]) -> None:
+    for entry, label in zip(entries, found, strict=True):
         entry.aliases.add(label)
 
 

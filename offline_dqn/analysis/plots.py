@@ -116,14 +116,9 @@ def profile_figure(profiles: pd.DataFrame, colours: Colours) -> Figure:
 
 def sensitivity_figure(table: pd.DataFrame, key: str) -> Figure:
     """A panel for each dataset, and a line for each of the best values of the other settings."""
-    table = (
-        table[table.groupby(["dataset", "label"]).score.transform("size") > 1]
-        if table.duplicated(["dataset", "label"]).any()
-        else table
-    )
-    lone = not table.duplicated(["dataset", "label"]).any()
-    if lone:  # a random search holds nothing fixed
-        table = table.assign(label=table.algo)
+    on_a_line = table.duplicated(["dataset", "label"], keep=False)
+    lone = not on_a_line.any()  # a random search holds nothing fixed
+    table = table.assign(label=table.algo) if lone else table[on_a_line]
     best = table.groupby("label", sort=False).score.max()
     kept = [label for label in best.index if label in best.nlargest(MAX_LINES)]
     colours = {label: f"C{place}" for place, label in enumerate(sorted(kept, key=naturally))}

@@ -140,15 +140,13 @@ class Results:
         def labels(rows: pd.Series) -> list[str]:
             return sorted(set(runs.label[rows]), key=self.labels.index)
 
-        baselines = [is_own & runs.algo.isin(algos) for algos in _BASELINES] + [~is_own]
-        if self.baseline:
-            baselines = [named(name, "baseline") for name in _each(self.baseline)]
-        others = ~pd.concat(baselines, axis=1).any(axis=1)
-        candidates = [runs.algo == _METHOD, others, runs.algo == "bc", is_own]
-        if self.baseline:
-            candidates[0] = candidates[0] & (others | ~others[candidates[0]].any())
+        usual = [is_own & runs.algo.isin(algos) for algos in _BASELINES] + [~is_own]
+        baselines = [named(name, "baseline") for name in _each(self.baseline or None)] or usual
+        others, is_cql = ~pd.concat(baselines, axis=1).any(axis=1), runs.algo == _METHOD
+        candidates = [is_cql & others, is_cql, others, runs.algo == "bc", is_own]
         if self.method:
             candidates = [named(self.method, "method")]
+        # The first that has runs is the method; an outside score only if none of our runs will do.
         candidates = [rows & is_own for rows in candidates] + candidates
         methods = next(filter(None, map(labels, candidates)), [])
         families = [labels(rows & is_own) for rows in baselines]
@@ -192,11 +190,9 @@ def load_results(
     if choose_by:
         table["chosen_checkpoint_score"] = tuning.chosen_checkpoints(curves, choose_by).score
     table, chosen, unchosen = tuning.choose(table, entries, tuning_seeds, choose_by, new_names)
-    for entry, label in zip(entries, table.label, strict=True):
-        entry.aliases.add(label)
+    picking.note_aliases(entries, table.label)
     table = picking.renamed(table, entries, names)
-    for entry, label in zip(entries, table.label, strict=True):
-        entry.aliases.add(label)
+    picking.note_aliases(entries, table.label)
     results = Results(
         table,
         curves,

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import pandas as pd
+from pydantic import Field, TypeAdapter, ValidationError
 
 from offline_dqn.analysis import labels
 from offline_dqn.analysis.labels import Configuration
@@ -17,6 +18,7 @@ from offline_dqn.envs.protocol import Protocol
 from offline_dqn.errors import UserError, blaming
 from offline_dqn.files import json_sha256
 from offline_dqn.runs.reading import Record, Task
+from offline_dqn.runs.tables import PLAYED, Row
 
 ESTIMATES = ["holdout_agreement", "holdout_td_error", "holdout_loss"]
 ESTIMATES += ["fqe_value_at_starts", "fqe_value_over_logged_states"]
@@ -35,7 +37,11 @@ COLUMNS = {
     "source": object,
 }
 """Those of `results.csv`. `source` is empty for a run, and names the file of an outside score."""
-_PLAYED = ["score", "predicted_q", "earned_return"]
+_TAKEN = ("run", "episodes", "dataset", "label", "finished", "switch", *ESTIMATES[3:])
+"""Columns that curves have of their own. A user's metric of such a name gets a prefix."""
+_SHAPES = TypeAdapter(
+    tuple[Task, dict[str, list[int]], dict[str, Any], list[Annotated[int, Field(ge=0, lt=2**63)]]]
+)
 
 
 @dataclass
@@ -73,9 +79,9 @@ def entries_of(records: list[Record]) -> tuple[list[Entry], list[str]]:
         if record.status != "unreadable":
             try:
                 with blaming(record.folder.path):
-                    entries += [_entry(record, task) for task in record.tasks]
+                    own = [_entry(record, task) for task in record.tasks]
                     others = [_entry(r, t) for r in record.rescored for t in r.tasks]
-                    entries += [entry for entry in others if entry.row["score"] is not None]
+                entries += own + [entry for entry in others if entry.row["score"] is not None]
             except UserError as error:
                 unreadable.append(str(error))
     _name_datasets(entries)
@@ -95,13 +101,13 @@ def as_table(entries: list[Entry]) -> pd.DataFrame:
 
 def episodes_of(entries: list[Entry]) -> pd.DataFrame:
     """Every evaluation episode. `run` is the entry's place in the list."""
-    return _stacked(entries, "episodes", _PLAYED)
+    return _stacked(entries, "episodes", PLAYED)
 
 
 def curves_of(entries: list[Entry], episodes: pd.DataFrame) -> pd.DataFrame:
     """Training's metrics, the scores and the estimates of each run, by `updates`."""
     groups = episodes.groupby(["run", "updates"])
-    scores = groups[_PLAYED].mean().assign(episodes=groups.size())
+    scores = groups[list(PLAYED)].mean().assign(episodes=groups.size())
     finals = {
         (run, entry.record.final_updates): entry.row["score"]
         for run, entry in enumerate(entries)
@@ -171,8 +177,20 @@ def _entry(record: Record, task: Task) -> Entry:
         "games": len(record.tasks),
         "online_steps": int(settings.get("online.steps") or 0),
     }
+    _check_shapes(record, task, row)
     everything = {key: value for key, value in record.all_settings.items() if key != "seed"}
     return Entry(row, configuration, record, task, everything | configuration)
+
+
+def _check_shapes(record: Record, task: Task, row: Row) -> None:
+    """Now, while a fault can be pinned on one run and does not sink the report."""
+    counts = [row[name] for name in ("seed", "updates", "transitions", "online_steps")]
+    counts += [each["updates"] for each in (*record.metrics, *record.episodes, *record.estimates)]
+    try:
+        _SHAPES.validate_python((tuple(task), record.trials, record.inputs, counts))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise UserError(f"it holds {fault['input']!r}, but {fault['msg'].lower()}") from None
 
 
 def _final_score(record: Record, game: str) -> tuple[float | None, int | None]:
@@ -267,8 +285,9 @@ def _completeness(entry: Entry) -> tuple[bool, bool, int, int]:
 
 def _stacked(entries: list[Entry], name: str, columns: Sequence[str] = ()) -> pd.DataFrame:
     """The rows of each record's table of this name; of those that name a game, the entry's own."""
+    renamed = {column: f"metric_{column}" for column in _TAKEN if name == "metrics"}
     rows = [
-        {"run": run} | row
+        {"run": run} | {renamed.get(column, column): value for column, value in row.items()}
         for run, entry in enumerate(entries)
         if entry.record and entry.row["status"] != "duplicate"
         for row in getattr(entry.record, name)

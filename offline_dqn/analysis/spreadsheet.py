@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -32,7 +33,7 @@ def read_lines(
     if path.stat().st_size > _MOST_BYTES:
         raise UserError(f"it is over {_MOST_BYTES // 10**6} MB, which no table of scores is")
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding=json.detect_encoding(path.read_bytes()))  # UTF-8 or UTF-16
     except UnicodeDecodeError:
         raise UserError('it is not UTF-8 text; save it as "CSV UTF-8"') from None
     lacking = list(required)

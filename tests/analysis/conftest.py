@@ -1,5 +1,6 @@
 import json
 import tarfile
+from functools import partial
 
 import pytest
 from support import STORED
@@ -17,13 +18,20 @@ def stored_run(tmp_path_factory):
 
 
 @pytest.fixture
-def add(stored_run, tmp_path):
+def add(add_under, tmp_path):
+    return partial(add_under, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def add_under(stored_run):
     """Makes copies of a real run, one a seed, with these final scores. None is unfinished.
 
     Each scores 99 halfway. `held_out` is its agreement there and at the end.
     """
 
-    def add_runs(algo, scores, first_seed=0, settings=None, root="runs", held_out=None, **facts):
+    def add_runs(
+        parent, algo, scores, first_seed=0, settings=None, root="runs", held_out=None, **facts
+    ):
         folders = []
         for seed, score in enumerate(scores, first_seed):
             plan = json.loads((stored_run / "run.json").read_text())
@@ -37,7 +45,7 @@ def add(stored_run, tmp_path):
                     plan["settings"].get(key, {}) | value if is_section else value
                 )
             plan["run_id"] = json_sha256(plan)[:12]
-            folder = tmp_path / root / plan["run_id"]
+            folder = parent / root / plan["run_id"]
             folder.mkdir(parents=True)
             (folder / "run.json").write_text(json.dumps(plan))
 

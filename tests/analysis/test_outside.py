@@ -25,6 +25,7 @@ def read(tmp_path):
         PLAIN,
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         PLAIN.replace(",", "\t"),
+        PLAIN.replace(",", "\t").encode("utf-16"),
         PLAIN.replace(",", ", "),
         PLAIN.replace(",", ";").replace(".", ","),
         "sep=;\n" + PLAIN.replace(",", ";").replace(".", ",").replace("4068", "4.068"),
@@ -58,7 +59,7 @@ def test_a_file_as_it_is_saved_gives_the_same_table(read, text):
         ("dataset,algo,score\na,b,1\na,b,2\n", "lines 2 and 3 both give b on a"),
         ("dataset,algo,seed,score\na,b,0,1\na,b,,2\n", "both a mean and single runs"),
         ("dataset,algo,seed,score\na,b,x,1\n", "seed 'x' is not a whole number"),
-        (PLAIN.encode("utf-16"), "not UTF-8"),
+        (PLAIN.replace("net", "né").encode("cp1252"), "not UTF-8"),
     ],
 )
 def test_a_file_that_cannot_be_trusted_is_refused_with_the_cause(read, text, message):

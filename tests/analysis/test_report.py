@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import matplotlib
@@ -19,6 +20,8 @@ from offline_dqn.analysis import figures
 from offline_dqn.analysis.page import write_report
 from offline_dqn.analysis.report_folder import publish
 from offline_dqn.analysis.style import PAPER_STYLE
+from offline_dqn.cli.config import compose
+from offline_dqn.report import ReportSettings, report
 
 NAMES = ["<b>", "=1+1", "50%_a&b", '$x^$ |\\é 日 α ð "--"']
 
@@ -123,8 +126,10 @@ def test_a_report_with_no_finished_run_says_so(add, tmp_path):
         load_results(tmp_path / "out")
 
 
-@pytest.fixture
-def odd_report(add, tmp_path):
+@pytest.fixture(scope="module")
+def odd_report(add_under, tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("odd")
+    add = partial(add_under, tmp_path)
     for name in NAMES:
         add("dqn", [-20, -21, -20, -21, -20], dataset=name)
         add("cql", [5, 6, 7, 8, 9], dataset=name)
@@ -195,3 +200,9 @@ def test_the_command_writes_the_promised_files(trained, tmp_path):
     assert row[1:7] == ("breakout", "breakout", "cql", "Ours", 0, 24)
     expected = (trained.score, trained.result["normalized_score"], 3)
     assert (row.score, row.normalized_score, row.episodes) == pytest.approx(expected)
+
+
+def test_a_pack_is_not_put_among_the_runs(tmp_path):
+    keys = {"runs": str(tmp_path), "out": str(tmp_path / "report"), "pack": True}
+    with pytest.raises(UserError, match="put out beside runs"):
+        report(ReportSettings.check(compose("report", keys)))

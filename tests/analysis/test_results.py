@@ -303,6 +303,28 @@ def test_odd_runs_are_listed_and_sink_nothing(add, load):
     assert rows(results.summary, "seeds", "score") == [[2, 0], [1, 1]]
 
 
+def test_a_run_with_odd_tables_sinks_nothing(add, load):
+    _, searched, endless, own_metrics = add("cql", [1, 2, 2, 3])
+    (searched / "trials.json").write_text('{"search": 3}')
+    (endless / "metrics.csv").write_text(f"updates,loss\n{10**30},1\n")
+    (own_metrics / "metrics.csv").write_text("updates,episodes,label,run\n24,7,8,9\n")
+    results = load()
+    assert list(results.problems.status) == ["unreadable"] * 2
+    assert rows(results.curves.dropna(subset="metric_run"), "score", "metric_label") == [[3, 8]]
+    assert "mean of 1 episode " in methods(results).paragraphs["Evaluation"]
+
+
+def test_two_settings_of_a_baseline_meet_once(add, load):
+    add("dqn", HIGH, settings={"n_step": 3})
+    add("dqn", LOW, settings={"n_step": 1})
+    assert headline(load()) == ["DQN n_step=3 beats DQN n_step=1 on data (17.0 against −18.0)."]
+
+
+def test_the_command_for_rainbow_without_noise_says_so(add, load):
+    add("rainbow", [1])
+    assert " noisy=false " in methods(load()).commands[0]
+
+
 def test_the_stored_benchmark_is_a_few_files():
     stored = ROOT / "benchmarks" / "runs"
     assert {path.name for path in stored.glob("*/*")} == {"runs.zip"}
