@@ -9,6 +9,7 @@ from offline_dqn.errors import UserError
 from offline_dqn.files import user_path
 from offline_dqn.runs.folder import RunFolder, find_run, read_json
 from offline_dqn.runs.identity import Origin, comparable_settings
+from offline_dqn.runs.settings import TrainSettings
 from offline_dqn.storage.cards import find_card
 
 EXTENDED = "extended_from"
@@ -22,6 +23,19 @@ def settings_of(run: str | Path) -> dict[str, Any]:
     config = folder.read_config()
     config["dataset"] = [_as_seen_from(folder, name) for name in config["dataset"]]
     return {key: value for key, value in config.items() if key not in _OF_ONE_COMMAND}
+
+
+def earlier_run(settings: TrainSettings) -> RunFolder | None:
+    """The run of `start_from`. Its settings take the place of a recipe's or an experiment's."""
+    if settings.start_from is None:
+        return None
+    run = find_run(settings.start_from)
+    overruled = {"experiment"} if "start_from" in settings.given else set()
+    if settings.recipe != run.read_config()["recipe"]:
+        overruled.add("recipe")
+    for key in sorted(overruled & settings.given):
+        raise UserError(f"{run.path} goes on with its own settings; leave {key} out")
+    return run
 
 
 def _as_seen_from(folder: RunFolder, dataset: str) -> str:
@@ -119,6 +133,8 @@ def describe_extension(earlier: RunFolder, settings: Mapping[str, Any]) -> str:
         )
     if total > before and settings.get("prioritized.importance_start", 1) != 1:
         words.append("the importance exponent falls back to where the longer schedule has it")
+    if earlier.record["settings"].get("online", {}).get("steps"):
+        words.append("it goes on from its last offline update, and its online phase is left behind")
     if EXTENDED in settings:
         words.append("reports keep this run apart from straight ones")
     return "; ".join(words)

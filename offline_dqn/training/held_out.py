@@ -2,6 +2,7 @@
 
 import torch
 
+from offline_dqn.agents.policy import Policy
 from offline_dqn.data.sampler import Sampler
 from offline_dqn.data.selection import Selection
 from offline_dqn.settings import Learning
@@ -19,15 +20,15 @@ def evenly_spaced(rows: torch.Tensor, device: torch.device) -> tuple[torch.Tenso
     return rows.tensor_split(-(-len(rows) // _AT_ONCE))
 
 
-@torch.no_grad()
-def held_out_metrics(learner: Learner, data: Selection, settings: Learning) -> dict[str, float]:
-    """The loss, the TD error, and how often the policy takes the logged action."""
+def held_out_metrics(
+    learner: Learner, policy: Policy, data: Selection, settings: Learning
+) -> dict[str, float]:
+    """The loss, the TD error, and how often the learner's `policy` takes the logged action."""
     device = learner.sampler.device
     sampler = Sampler([data.memory(device)], settings.n_step, settings.gamma)
     averages = Averages(device)
-    learner.network.eval()
     # A loss may draw random numbers, and looking must not change what is learned.
-    with Randomness(settings.seed, device).active():
+    with policy.evaluating(), Randomness(settings.seed, device).active():
         for some in evenly_spaced(data.rows(), device):
             batch = sampler.batch(some)
             loss = learner.algorithm.loss(learner.network, learner.target, batch)
@@ -35,5 +36,4 @@ def held_out_metrics(learner: Learner, data: Selection, settings: Learning) -> d
             metrics = loss_metrics(loss, batch.actions)
             wanted = {name: metrics[name] for name in ("loss", "td_error") if name in metrics}
             averages.add(wanted | {"agreement": choices == batch.actions})
-    learner.network.train()
     return {f"holdout_{name}": value for name, value in averages.read().items()}

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from platform import python_version
 from typing import Any, Self
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from offline_dqn.errors import one_line
 from offline_dqn.files import write_json
@@ -54,8 +54,7 @@ class Run:
         self._resources = ExitStack()
         plan.create_folder()
         if holding := plan.pending is not None:
-            lock = FileLock(self._folder.lock, thread_local=False)
-            self._resources.enter_context(lock.acquire(blocking=wait))
+            self._hold(wait)
         self._work = self._do(holding)
 
     def step(self) -> bool:
@@ -86,6 +85,16 @@ class Run:
         self._work.close()
         self._resources.__exit__(*failure)
 
+    def _hold(self, wait: bool) -> None:
+        lock = FileLock(self._folder.lock, thread_local=False)
+        try:
+            self._resources.enter_context(lock.acquire(blocking=False))
+        except Timeout:
+            if not wait:
+                raise
+            say(f"waiting for the process that is working on {self._folder.path}")
+            self._resources.enter_context(lock.acquire())
+
     def _do(self, holding: bool) -> Generator[None, None, None]:
         plan, folder, settings = self.plan, self._folder, self.plan.settings
         if not (holding and plan.pending):  # another process may have done it meanwhile
@@ -114,7 +123,7 @@ class Run:
             bar.set_postfix_str(text, refresh=False)
             bar.update(0)  # which redraws no more often than a log file can bear
 
-        scoring = Scoring(plan, self._spare_cores, track, announce)
+        scoring = Scoring(plan, self._device, self._spare_cores, track, announce)
         self._resources.push(
             lambda kind, *_: scoring.abandon(leaving=kind in (KeyboardInterrupt, SystemExit))
         )
@@ -131,7 +140,7 @@ class Run:
                 scoring.collect()
                 yield
             facts = self._facts(phases)
-        yield from scoring.finish(self._device)
+        yield from scoring.finish()
         self._conclude(facts, scoring)
 
     def _facts(self, phases: Phases) -> dict[str, Any]:

@@ -48,8 +48,8 @@ class Phases:
         self._timed_updates, self._timed_seconds = 0, 0.0
         self._checkpoint_due = every(plan.settings.checkpoint_seconds)
 
-        earlier, own = plan.earlier, _newest(self._folder.checkpoint, self._folder.last_state)
-        inherited = _newest(earlier.last_state, earlier.checkpoint) if earlier else None
+        earlier, own = plan.earlier, _first_of(self._folder.checkpoint, self._folder.last_state)
+        inherited = _first_of(earlier.last_state, earlier.checkpoint) if earlier else None
         if own is None and earlier and earlier.finished and not inherited:
             self._start_from_weights(earlier)
         else:
@@ -150,8 +150,8 @@ class Phases:
     def _moment(self, metrics: dict[str, float], at_point: bool, last: bool) -> Moment:
         updates = self.learner.updates
         if at_point:
-            if self._plan.held_out:
-                metrics |= held_out_metrics(self.learner, self._plan.held_out, self._settings)
+            if held_out := self._plan.held_out:
+                metrics |= held_out_metrics(self.learner, self.policy, held_out, self._settings)
             self._points.append(updates)
             self._keep_policy()
         if metrics:
@@ -171,12 +171,10 @@ class Phases:
 
     def _save(self, path: Path) -> None:
         self.learner.check_finite()
-        state = {"online": self._online.state_dict()} if self._online else {}
-        state = state or {"learner": self.learner.state_dict()}
         timing = (self._timed_updates, self._timed_seconds)
-        save_tensors(
-            path, state | {"metrics": self._metrics, "points": self._points, "timing": timing}
-        )
+        state: dict[str, Any] = {"metrics": self._metrics, "points": self._points, "timing": timing}
+        state["online" if self._online else "learner"] = (self._online or self.learner).state_dict()
+        save_tensors(path, state)
         self._keep_policy()
         self._write_metrics()
 
@@ -224,5 +222,5 @@ class Phases:
             folder.add_episodes(episodes)
 
 
-def _newest(*states: Path) -> Path | None:
+def _first_of(*states: Path) -> Path | None:
     return next((path for path in states if path.exists()), None)

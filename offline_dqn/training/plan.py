@@ -19,7 +19,7 @@ from offline_dqn.data.selection import Selection
 from offline_dqn.errors import UserError
 from offline_dqn.files import json_sha256, user_path, write_json
 from offline_dqn.runs import extension
-from offline_dqn.runs.folder import RunFolder, find_run, read_json
+from offline_dqn.runs.folder import RunFolder, read_json
 from offline_dqn.runs.identity import (
     FORMAT_1_KEYS,
     Origin,
@@ -102,6 +102,9 @@ class Plan:
                 yield f"eval.points={points}, but it has kept only {kept} of its policies"
         elif self.earlier:
             yield extension.describe_extension(self.earlier, self.record["effective_settings"])
+        online = self.settings.online
+        if 0 < online.steps < online.warmup_steps + online.steps_per_update:
+            yield "online.steps ends before the first online update; lower online.warmup_steps"
         if idle := sorted(self.settings.given & self.idle_keys):
             yield f"with these settings, there is no effect of {', '.join(idle)}"
         if self.settings.eval.episodes:
@@ -143,7 +146,7 @@ def plan_run(
     precision = choose_precision(settings, choose_device(settings))
     check_trackers(settings.log)
     algorithm = build_algorithm(settings, kind)  # before the data, which may take minutes
-    earlier = find_run(settings.start_from) if settings.start_from else None
+    earlier = extension.earlier_run(settings)
     datasets = _open(settings, {} if opened is None else opened) if data is None else data.datasets
     whole = Selection(datasets)
     given = data or (extension.given_episodes(earlier, whole) if earlier else whole)

@@ -8,7 +8,9 @@ from statistics import fmean
 
 import torch
 
+from offline_dqn.agents.own_code import code_hash, format_1_hash
 from offline_dqn.agents.policy import Policy
+from offline_dqn.agents.registry import code_identity
 from offline_dqn.data.loading import load_dataset
 from offline_dqn.data.selection import Selection
 from offline_dqn.envs.environment import GymEnvironment
@@ -46,9 +48,9 @@ def evaluate(settings: EvaluateSettings) -> None:
             policy = _in_named_environment(saved, settings)
             if file.run and (len(files) > 1 or file.path != file.run.policy):
                 print(f"checkpoint: {file.updates}")
-            if policy.protocol != saved.protocol:
-                file = PolicyFile(file.path)
-                print(f"not stored: train with env={settings.env} for a score in reports")
+            if file.run and (cause := _unlike_its_run(file.run, saved, policy)):
+                file = file._replace(updates=None)
+                print(f"not stored: {cause}")
             if settings.episodes:
                 _play(file, policy, settings)
             if data:
@@ -62,6 +64,17 @@ def _files(settings: EvaluateSettings) -> list[PolicyFile]:
     if run is None:
         raise UserError(f"{settings.policy} is no run, so has no checkpoints; leave checkpoint out")
     return [kept_policy(run, updates) for updates in run.kept_policies()]
+
+
+def _unlike_its_run(run: RunFolder, saved: Policy, playing: Policy) -> str | None:
+    """Why these scores would not be the run's. Other code may fit the same weights."""
+    if playing.protocol != saved.protocol:
+        return f"train with env={playing.protocol.name} for a score in reports"
+    hash_of = code_hash if run.record["format_version"] > 1 else format_1_hash
+    for name, code in code_identity(saved.algorithm, saved.architecture, hash_of).items():
+        if isinstance(code, str) and code != run.record["code"].get(name):
+            return f"the code of your {name} is not that which {run.path} was trained with"
+    return None
 
 
 def _in_named_environment(policy: Policy, hints: ImportHints) -> Policy:
@@ -102,10 +115,8 @@ def _seed(file: PolicyFile, settings: EvaluateSettings) -> int:
 def _play(file: PolicyFile, policy: Policy, settings: EvaluateSettings) -> None:
     usual = conditions_of(file.run.asked_evaluation()) if file.run else {"epsilon": EPSILON}
     conditions = usual | conditions_of(dict(settings))
-    of_one = (
-        "a video" if settings.video else "a target_return" * (settings.target_return is not None)
-    )
-    games = games_of(policy, settings.game, only_one_for=of_one)
+    aim = "" if settings.target_return is None else "a target_return"
+    games = games_of(policy, settings.game, only_one_for="a video" if settings.video else aim)
     for game in games:
         if cause := policy.for_game(game).cannot_score:
             if len(games) == 1:

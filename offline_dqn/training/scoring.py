@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import BrokenExecutor, Future, wait
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,9 @@ from typing import Any
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
 
+from offline_dqn.agents.own_code import source_of
 from offline_dqn.agents.policy import Policy
-from offline_dqn.agents.registry import code_identity
+from offline_dqn.agents.registry import code_identity, is_ours
 from offline_dqn.data.selection import Selection
 from offline_dqn.envs.games import normalized_score
 from offline_dqn.progress import say
@@ -31,7 +32,7 @@ from offline_dqn.training.trackers import Track
 from offline_dqn.training.value_estimation import estimate_value
 
 WORTH_A_PROCESS_SECONDS = 5.0
-"""A shorter run would be over before another process had imported torch."""
+"""A shorter run would be over before another process had imported torch. A GPU never waits."""
 _IDLE_PLAYER_SECONDS = 120
 
 
@@ -39,11 +40,17 @@ class Scoring:
     """Brings a run's folder to hold what its `eval.*` keys ask for, reusing what is there."""
 
     def __init__(
-        self, plan: Plan, spare_cores: int, track: Track, announce: Callable[[str], None]
+        self,
+        plan: Plan,
+        device: torch.device,
+        spare_cores: int,
+        track: Track,
+        announce: Callable[[str], None],
     ) -> None:
         self._plan, self._folder, self._asked = plan, plan.folder, plan.settings.eval
+        self._device, self._spare_cores = device, spare_cores
         self._track, self._announce = track, announce
-        self._spare_cores = 0 if multiprocessing.current_process().daemon else spare_cores
+        self._has_players = spare_cores > 0 and not multiprocessing.current_process().daemon
         self._began = time.monotonic()
         self._playing: dict[Future[list[Row]], tuple[PolicyFile, Match]] = {}
 
@@ -56,8 +63,8 @@ class Scoring:
             if (file, match) in self._playing.values():
                 continue
             if self._in_background():
-                task = (file, match, self._plan.own_code, self._plan.record["code"])
-                self._playing[_players(self._spare_cores).submit(_play_apart, *task)] = file, match
+                task = (file, match, self._sources(), self._plan.record["code"])
+                self._playing[_submit(self._spare_cores, *task)] = file, match
             else:
                 self._play_here(file, match)
 
@@ -69,10 +76,10 @@ class Scoring:
                 self._store(future.result())
             else:  # such as an environment that only this process has registered
                 say(f"training waits for evaluation, which failed apart: {future.exception()!r}")
-                self._spare_cores = 0
+                self._has_players = False
                 self._play_here(file, match)
 
-    def finish(self, device: torch.device) -> Iterator[None]:
+    def finish(self) -> Iterator[None]:
         """Yield until all is scored, never waiting for long."""
         chosen = self._chosen()
         for updates, last_of_phase in chosen.items():
@@ -80,7 +87,7 @@ class Scoring:
             yield
         if self._asked.fqe:
             for updates in chosen:
-                self._estimate(updates, device)
+                self._estimate(updates)
                 yield
         while self._playing:
             wait(self._playing, timeout=0.001)
@@ -97,18 +104,14 @@ class Scoring:
 
     def curve(self) -> dict[int, dict[str, float]]:
         """The means that belong in `metrics.csv`, by updates."""
-        stored, kept = (
-            self._folder.read_episodes(),
-            {*self._folder.kept_policies(), *self._chosen()},
-        )
+        stored, chosen = self._folder.read_episodes(), self._chosen()
+        kept, asked = {*self._folder.kept_policies(), *chosen}, conditions_of(dict(self._asked))
         played = {
             updates: [row for match in self._matches(last) for row in _of(stored, updates, match)]
-            for updates, last in self._chosen().items()
+            for updates, last in chosen.items()
         }
         for row in stored:  # where the policy is gone, its old episodes are all that there can be
-            if row["updates"] not in kept and conditions_of(row) == conditions_of(
-                dict(self._asked)
-            ):
+            if row["updates"] not in kept and conditions_of(row) == asked:
                 played.setdefault(row["updates"], []).append(row)
         return {updates: self._means(rows) for updates, rows in played.items()}
 
@@ -127,11 +130,8 @@ class Scoring:
         return overall | several | self._plan.scoring
 
     def _matches(self, last_of_phase: bool) -> list[Match]:
-        asked, seed, fast_paths = (
-            self._asked,
-            self._plan.settings.seed,
-            self._plan.settings.fast_paths,
-        )
+        asked, settings = self._asked, self._plan.settings
+        seed, fast_paths = settings.seed, settings.fast_paths
         count = asked.episodes if last_of_phase else min(asked.episodes, asked.interim_episodes)
         return [
             Match(task["game"], count, seed, asked.epsilon, asked.target_return, fast_paths)
@@ -155,14 +155,19 @@ class Scoring:
         return _of(self._folder.read_episodes(), updates, match)
 
     def _in_background(self) -> bool:
+        is_young = time.monotonic() - self._began < WORTH_A_PROCESS_SECONDS
+        if not self._has_players or (is_young and self._device.type == "cpu"):
+            return False
         # Another process could load a class from the running script only by running it again.
-        script = getattr(sys.modules["__main__"], "__file__", "")
-        files = {Path(source.rpartition(":")[0]) for source in self._plan.own_code.values()}
-        loadable = all(
-            file.is_file() and file.resolve() != Path(script).resolve() for file in files
-        )
-        long_enough = time.monotonic() - self._began >= WORTH_A_PROCESS_SECONDS
-        return self._spare_cores > 0 and loadable and long_enough
+        script = Path(getattr(sys.modules["__main__"], "__file__", "")).resolve()
+        files = [Path(source.rpartition(":")[0]) for source in self._sources().values()]
+        return all(file.is_file() and file.resolve() != script for file in files)
+
+    def _sources(self) -> dict[str, str]:
+        """Where another process finds the user's classes, also one that was given in Python."""
+        sources, kind = self._plan.own_code, type(self._plan.algorithm)
+        is_known = is_ours(kind) or "algorithm" in sources
+        return sources if is_known else sources | {"algorithm": source_of(kind)}
 
     def _play_here(self, file: PolicyFile, match: Match) -> None:
         self._store(_play(self._plan.load(file), file, match, self._announce))
@@ -181,15 +186,15 @@ class Scoring:
                 means[name + suffix] = known_mean(r.get(name) for r in rows if r["game"] == game)
         return {name: mean for name, mean in means.items() if mean is not None}
 
-    def _estimate(self, updates: int, device: torch.device) -> None:
+    def _estimate(self, updates: int) -> None:
         data, length, seed = self._plan.data, self._asked.fqe_updates, self._plan.settings.seed
         key = (updates, data.content_hash, length)
         for row in read_rows(self._folder.estimates):
             if tuple(map(row.get, ESTIMATE_KEY)) == key:
                 return self._folder.add_estimate(row)  # again, as the one last asked for
         self._announce(f"fitted Q evaluation at {updates:,}")
-        policy = self._plan.load(kept_policy(self._folder, updates), device)
-        values = estimates(policy, data, length, device, seed, show_progress=False)
+        policy = self._plan.load(kept_policy(self._folder, updates), self._device)
+        values = estimates(policy, data, length, self._device, seed, show_progress=False)
         self._folder.add_estimate(estimate_row(updates, data, length) | values)
         return self._track(updates, values)
 
@@ -239,6 +244,14 @@ def _play_apart(
     if own_code and code_identity(policy.algorithm, policy.architecture) != code:
         raise RuntimeError("its code was edited after the run began")
     return _play(policy, file, match, lambda _: None)
+
+
+def _submit(count: int, *task: Any) -> Future[list[Row]]:
+    try:
+        return _players(count).submit(_play_apart, *task)
+    except BrokenExecutor:  # a player was killed, as for want of memory
+        _players.cache_clear()
+        return _players(count).submit(_play_apart, *task)
 
 
 @cache

@@ -85,6 +85,10 @@ def test_a_run_goes_on_only_as_itself(cartpole, mdp, tmp_path):
     ]:
         with pytest.raises(UserError, match=cause):
             going_on(run, tmp_path, **keys)
+    for key, choice in {"recipe": "paper", "experiment": "cql_paper"}.items():
+        with pytest.raises(UserError, match=f"leave {key} out"):
+            quick_fit(cartpole, tmp_path, start_from=run, **{key: choice})
+    assert quick_fit(cartpole, tmp_path, start_from=run, recipe="fast").folder == run
 
 
 def test_episodes_chosen_in_python_are_those_that_it_goes_on_with(cartpole, tmp_path):

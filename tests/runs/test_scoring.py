@@ -1,7 +1,9 @@
+import os
 import shutil
 import sys
 import time
 import types
+from concurrent.futures import BrokenExecutor
 from importlib.machinery import ModuleSpec
 
 import numpy as np
@@ -134,7 +136,26 @@ def test_spare_cores_play_while_training_goes_on_and_score_the_same(
     assert plan.folder.metrics.read_text() == (inline.folder / "metrics.csv").read_text()
 
 
-def test_evaluate_and_export_take_a_users_encoder_and_any_checkpoint(cartpole, tmp_path):
+def test_a_killed_player_is_replaced():
+    assert isinstance(scoring._players(1).submit(os._exit, 1).exception(), BrokenExecutor)
+    assert not scoring._submit(1).done()
+    scoring._players(1).shutdown(kill_workers=True)
+    scoring._players.cache_clear()
+
+
+def test_held_out_metrics_leave_a_frozen_part_frozen(cartpole, tmp_path):
+    (tmp_path / "mine.py").write_text(ENCODER + "        self.append(nn.Dropout(0.5).eval())\n")
+    keys = {"network": f"{tmp_path}/mine.py:Narrow"}
+    runs = [
+        quick_fit(
+            cartpole, tmp_path / str(n), eval={"episodes": 0, "holdout": 0.2, "points": n}, **keys
+        )
+        for n in (1, 2)
+    ]
+    assert runs[0].result["weights_sha256"] == runs[1].result["weights_sha256"]
+
+
+def test_evaluate_and_export_take_a_users_encoder_and_any_checkpoint(cartpole, tmp_path, capsys):
     (tmp_path / "mine.py").write_text(ENCODER)
     network = f"{tmp_path}/mine.py:Narrow"
     run = quick_fit(cartpole, tmp_path / "runs", network=network)
@@ -149,6 +170,11 @@ def test_evaluate_and_export_take_a_users_encoder_and_any_checkpoint(cartpole, t
     expected = load_policy(run.folder, network=network, checkpoint=8).decide(observations)[1]
     found = runtime.run(None, {"observations": observations})[1]
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+    (tmp_path / "mine.py").write_text(ENCODER.replace("Tanh", "ReLU"))  # the weights still fit
+    evaluate(run.folder, network=network, episodes=1)
+    assert "not stored: the code of your network" in capsys.readouterr().out
+    assert DataFrame(read_run(run.folder).episodes).updates.tolist() == [8]
 
 
 def test_estimates_without_the_emulator_are_stored_for_each_checkpoint(cartpole, tmp_path, capsys):
