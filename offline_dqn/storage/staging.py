@@ -31,8 +31,12 @@ def staging_folder(out: Path) -> Path:
     return out.with_name(out.name + ".partial")
 
 
+def has_checkpoint(folder: Path) -> bool:
+    return (folder / _STATE).exists()
+
+
 def saved_state(folder: Path) -> dict[str, Any] | None:
-    return load_tensors(folder / _STATE) if (folder / _STATE).exists() else None
+    return load_tensors(folder / _STATE) if has_checkpoint(folder) else None
 
 
 class Journal(ExitStack):

@@ -55,11 +55,14 @@ class CollectSettings(Learning, Online):
         name = env if game is None else game_id(str(game))
         if values.get("out") is not None:
             return values
+        source = values.get("start_from") or values.get("policy")
+        if name is None and source in UNSAVED_POLICIES:
+            raise ValueError("game or env is required, as in game=pong or env=CartPole-v1")
         if name is None:
-            raise ValueError(
-                "game or env is required, as in game=pong or env=CartPole-v1; with a saved "
-                "policy, out is"
-            )
+            from offline_dqn.runs.policies import load_policy
+
+            network = values["network"] if "network" in values.get("given", ()) else None
+            name = load_policy(str(source), "cpu", values["algorithm"], network).protocol.name
         return values | {"out": "data/" + re.sub(r"[^\w.-]+", "_", str(name)) + ".h5"}
 
     @field_validator("policy", "start_from")
@@ -68,9 +71,7 @@ class CollectSettings(Learning, Online):
         """A sweep's worker may start in another folder."""
         if name is None or name in UNSAVED_POLICIES:
             return name
-        from offline_dqn.runs.policies import (
-            policy_path,
-        )  # imports torch, which --help does without
+        from offline_dqn.runs.policies import policy_path  # here, since it imports torch
 
         path = policy_path(name)
         if not (path.exists() or agent_path(path).exists()):

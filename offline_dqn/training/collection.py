@@ -15,7 +15,7 @@ from offline_dqn.files import agent_path, refuse_overwrite, sole_writer
 from offline_dqn.progress import every, progress_bar, say
 from offline_dqn.schema import flattened
 from offline_dqn.storage.episode import Header
-from offline_dqn.storage.staging import Journal, saved_state, staging_folder
+from offline_dqn.storage.staging import Journal, has_checkpoint, saved_state, staging_folder
 from offline_dqn.system import usable_cores
 from offline_dqn.training import hardware
 from offline_dqn.training.collect_settings import CollectSettings
@@ -48,7 +48,7 @@ def is_finished(settings: CollectSettings) -> bool:
 def _is_finished(start: StartingPoint) -> bool:
     settings = start.settings
     return (
-        not (settings.overwrite or staging_folder(settings.out).exists())
+        not (settings.overwrite or has_checkpoint(staging_folder(settings.out)))
         and _wrote_out(start)
         and (settings.policy != "online" or agent_path(settings.out).is_file())
     )

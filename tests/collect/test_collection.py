@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import cv2
 import h5py
 import numpy as np
@@ -6,7 +8,9 @@ from ale_py import ALEInterface, roms
 from support import collect_file
 
 from offline_dqn import UserError, load_policy
+from offline_dqn.cli.config import compose
 from offline_dqn.envs.emulator import collection_seeds, evaluation_seeds
+from offline_dqn.training.collect_settings import CollectSettings
 
 TINY = {"game": "pong", "steps": 200, "emulators": 2, "warmup_steps": 40, "batch_size": 8}
 TINY |= {"protocol.max_episode_steps": 30, "exploration.decay_steps": 50, "replay_capacity": 64}
@@ -81,6 +85,12 @@ def test_a_saved_agent_is_logged_with_noise_under_its_own_protocol(trained, tmp_
         assert dataset.header.protocol == trained.policy.protocol
     with pytest.raises(UserError, match="plays breakout, not pong"):
         collect_file(tmp_path / "other.h5", game="pong", **options)
+
+
+@pytest.mark.parametrize("key", ["policy", "start_from"])
+def test_a_saved_policy_names_the_default_out(key):
+    settings = CollectSettings.check(compose("collect", {key: "pong-expert"}))
+    assert settings.out == Path("data/pong.h5").absolute()
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,9 @@ def test_finished_work_is_skipped_and_nothing_is_overwritten_unasked(tmp_path, c
     assert out.read_text() == "mine"
     collect_file(out, overwrite=True, **CART)
     written = out.stat().st_mtime_ns
+    staging.staging_folder(out).mkdir()  # as a stop before the first checkpoint leaves it
     collect_file(out, **CART, checkpoint_seconds=5)
+    staging.staging_folder(out).rmdir()
     assert "skipping" in "".join(capsys.readouterr())
     with pytest.raises(UserError, match="already exists"):
         collect_file(out, **CART, gamma=0.9)
