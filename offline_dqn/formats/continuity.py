@@ -1,7 +1,7 @@
 """Which rows of a log were written, and which follow from the row before."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +10,12 @@ from offline_dqn.errors import UserError
 from offline_dqn.formats.frames import ToStacks, arrays_in, take
 from offline_dqn.formats.source import Log, blocks
 
-_LONG_IDLE_ROWS = 16
+_LONG_BLANK_ROWS = 16
+_ENDINGS_TO_JUDGE_RESETS = 8
 
 
 class Stretch(NamedTuple):
-    """Rows of one episode that follow on from each other. Rows in no stretch were never written."""
+    """Rows of one episode that follow on from each other. Rows in no stretch hold no play."""
 
     start: int
     frames: np.ndarray
@@ -31,24 +32,37 @@ class Stretch(NamedTuple):
 
 
 def stretches(log: Log, to_stacks: ToStacks, maybe_unwritten: np.ndarray) -> Iterator[Stretch]:
-    """One pass over the observations. Rows that are `maybe_unwritten` are dropped if blank."""
+    """One pass over the observations. Rows that are `maybe_unwritten` may be dropped if blank."""
     rows, stops, extra = len(log.actions), _stops(log), _extra_observations(log)
     after_mark = np.zeros(rows, bool)
     after_mark[stops[:-1]] = True
+
+    def read(start: int, stop: int, shift: int) -> Iterator[tuple[slice, Any, np.ndarray]]:
+        for block in blocks(start, stop):
+            is_last = block.stop == stop
+            reach = int(is_last and extra > 0)
+            seen = take(log.observations, slice(block.start + shift, block.stop + shift + reach))
+            past_the_end = np.ones(_LONG_BLANK_ROWS * is_last, bool)
+            yield block, seen, np.append(_blank(seen, maybe_unwritten[block]), past_the_end)
+
     # Where each episode has a final observation, each is read alone, one row further on.
     for shift, (start, stop) in enumerate(pairwise([0, *stops] if extra > 1 else [0, rows])):
         before = None  # the row before the block: its stack, its next frame, and whether it is lost
-        for block in blocks(start, stop):
-            size, reach = block.stop - block.start, int(extra > 0 and block.stop == stop)
-            seen = take(log.observations, slice(block.start + shift, block.stop + shift + reach))
+        nothing = (slice(0), None, np.zeros(0, bool))
+        for (block, seen, blank), (*_, ahead) in pairwise(
+            chain(read(start, stop, shift), [nothing])
+        ):
+            size = block.stop - block.start
             stacks = to_stacks(seen)
-            final, stacks = stacks[size, -1] if reach else None, stacks[:size]
+            final, stacks = stacks[size, -1] if len(stacks) > size else None, stacks[:size]
             nexts = None
             if log.next_observations is not None:
                 nexts = to_stacks(take(log.next_observations, block))[:, -1]
-            lost = _blank(seen, maybe_unwritten[block])
-            if log.unwritten is not None:
-                lost |= log.unwritten[block]
+            openings = after_mark[block].copy()
+            openings[0] |= before is None or before[2]
+            lost = _never_written(np.append(blank, ahead), openings)
+            if log.unplayed is not None:
+                lost |= log.unplayed[block]
 
             joined = np.zeros(size, bool)
             joined[1:] = _follow(stacks[:-1], _rows(nexts, slice(-1)), stacks[1:]) & ~lost[:-1]
@@ -71,8 +85,8 @@ def stretches(log: Log, to_stacks: ToStacks, maybe_unwritten: np.ndarray) -> Ite
                     )
 
 
-def idle_where_unwritten(log: Log, images: bool) -> np.ndarray:
-    """Rows with nothing in them, where a buffer's spare rows or an episode's padding would be.
+def idle_rows(log: Log, images: bool) -> np.ndarray:
+    """Rows with no action, reward or ending, as a buffer's spare rows and padding are.
 
     A vector of zeros can be a real state, so only those at the log's end are in doubt.
     """
@@ -81,13 +95,35 @@ def idle_where_unwritten(log: Log, images: bool) -> np.ndarray:
     if spare < len(ends) - 1:  # spare rows of `not_done` or of a step counter read as endings
         ends[spare:] = False
     idle = ~((log.actions > 0) | (np.abs(log.rewards) > 0) | ends)
-    runs = np.flatnonzero(np.diff(idle, prepend=False, append=False)).reshape(-1, 2)
-    starts, stops = runs.T
-    doubtful = stops == len(idle)
-    if images:
-        doubtful |= (starts == 0) | log.ends[starts - 1] | (stops - starts >= _LONG_IDLE_ROWS)
-    idle[idle] = np.repeat(doubtful, stops - starts)
+    if not images:
+        idle[: np.flatnonzero(~idle).max(initial=0)] = False
     return idle
+
+
+def reset_rows(log: Log) -> np.ndarray:
+    """Gymnasium's vector environments spend the step after an ending on a reset, with no reward.
+
+    That shows where other steps are paid, or where the log's first observation comes one row after
+    most endings. After one ending, it may be chance.
+    """
+    unpaid, resets = log.rewards == 0, np.zeros(len(log.actions), bool)
+    after = np.flatnonzero(log.ends[:-1]) + 1
+    if not len(after) or _extra_observations(log) > 1:
+        return resets
+    if unpaid[after].all() and not unpaid[0] and unpaid.sum() < 3 * len(after):
+        resets[after[~log.ends[after]]] = True
+        return resets
+    opening = arrays_in(take(log.observations, slice(0, 1)))
+
+    def leads_to_opening(row: int) -> bool:
+        pair = arrays_in(take(log.observations, slice(row, row + 2)))
+        return np.all(list(map(_equal, pair, opening)), 0).tolist() == [False, True]
+
+    after = after[unpaid[after] & ~log.ends[after]]
+    sample = after[:_ENDINGS_TO_JUDGE_RESETS]
+    if 2 * sum(map(leads_to_opening, sample)) > len(sample):
+        resets[after] = list(map(leads_to_opening, after))
+    return resets
 
 
 def check_lengths(log: Log) -> None:
@@ -127,6 +163,14 @@ def _check_stack_order(stacks: np.ndarray, joined: np.ndarray) -> None:
 
 def _is_padded(stack: np.ndarray) -> bool:
     return len(stack) > 1 and (not stack[:-1].any() or bool((stack == stack[-1]).all()))
+
+
+def _never_written(blank: np.ndarray, openings: np.ndarray) -> np.ndarray:
+    """Blank runs that are long, or come before an episode. A game's screen may go black briefly."""
+    lost = np.zeros(len(openings), bool)
+    for start, stop in np.flatnonzero(np.diff(blank, prepend=False, append=False)).reshape(-1, 2):
+        lost[start:stop] = stop - start >= _LONG_BLANK_ROWS or openings[start : start + 1].any()
+    return lost
 
 
 def _blank(observations: Any, among: np.ndarray) -> np.ndarray:

@@ -31,7 +31,10 @@ def find_endings(arrays: dict[str, np.ndarray], rows: int, notes: Notes) -> Endi
         ends[:-1] |= arrays["firsts"][1:]
     for role in LISTS:
         if role in arrays:
-            ends[_listed_stops(arrays[role], role, rows, flagged) - 1] = True
+            if role == "episode_lengths" and _counted_otherwise(arrays[role], flagged):
+                notes.add("its episode lengths are in other units or order, so its flags decide")
+            else:
+                ends[_listed_stops(arrays[role], role, rows, flagged) - 1] = True
     if "timesteps" in arrays:
         _mark_jumps(arrays["timesteps"], ends, cuts, midway)
     if "episode_ids" in arrays:
@@ -71,6 +74,14 @@ def _flagged(
     return terminals, ends | terminals, bool((terminals & ~ends).any())
 
 
+def _counted_otherwise(listed: np.ndarray, flagged: np.ndarray) -> bool:
+    """Whether they are the flagged episodes', but in frames, observations or order of ending."""
+    own = np.diff(np.flatnonzero(flagged), prepend=-1)
+    if len(own) != len(listed) or np.array_equal(own, listed):
+        return False
+    return bool((listed >= 2 * own).all() or not np.ptp(np.sort(listed) - np.sort(own)))
+
+
 def _listed_stops(values: np.ndarray, role: str, rows: int, flagged: np.ndarray) -> np.ndarray:
     stops = values.astype(np.int64)
     if role == "episode_lengths":
@@ -78,12 +89,17 @@ def _listed_stops(values: np.ndarray, role: str, rows: int, flagged: np.ndarray)
     elif len(stops) and stops.max() < rows and (stops[-1] == rows - 1 or flagged[stops].any()):
         stops += 1  # they are last rows, and not the rows after
     if ((stops < 1) | (stops > rows)).any():
-        raise UserError(f"its {role} do not fit its {rows:,} rows")
+        raise UserError(f"its {role} do not fit its {rows:,} rows; correct or remove them")
+    flagged_stops = np.flatnonzero(flagged[: stops.max(initial=0)]) + 1
+    if not (np.isin(flagged_stops, stops).all() or flagged[stops[:-1] - 1].all()):
+        raise UserError(f"its {role} and its flags disagree; remove the wrong one")
     return stops
 
 
 def _mark_jumps(steps: np.ndarray, ends: np.ndarray, cuts: np.ndarray, midway: np.ndarray) -> None:
     strides = np.diff(steps)
+    if not strides[~ends[:-1]].any():  # it says when each episode was played
+        return
     usual = max(1, np.median(strides)) if len(strides) else 1
     jumps, restarts = (strides != usual) & ~ends[:-1], steps[1:] == steps.min()
     ends[:-1] |= jumps & restarts

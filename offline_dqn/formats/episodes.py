@@ -8,7 +8,7 @@ import numpy as np
 from offline_dqn.envs.cartridge import FULL_ACTION_COUNT
 from offline_dqn.envs.protocol import Protocol
 from offline_dqn.errors import UserError
-from offline_dqn.formats.continuity import Stretch, check_lengths, idle_where_unwritten, stretches
+from offline_dqn.formats.continuity import Stretch, check_lengths, idle_rows, stretches
 from offline_dqn.formats.frames import arrays_in
 from offline_dqn.formats.hints import ImportHints
 from offline_dqn.formats.interpretation import Interpretation
@@ -26,7 +26,7 @@ class EpisodeReader:
         self._environment, self._notes = meaning.environment, source.notes
         self._episodes = self._steps = self._begun_unseen = 0
         self._has_shown_images = False
-        self._shapes: list[tuple[int, ...]] | None = None
+        self._shapes: dict[int, list[tuple[int, ...]]] = {}
 
     def __iter__(self) -> Iterator[Episode]:
         for log in self._source.logs:
@@ -47,9 +47,8 @@ class EpisodeReader:
     def _episodes_of(self, log: Log) -> Iterator[Episode]:
         doubtful = np.zeros(len(log.actions), bool)
         if self._source.own_header is None:
-            doubtful = idle_where_unwritten(log, self._environment.observations.is_image)
-        began, kept, opening = True, 0, None
-        after_ends_are_resets = _pays_nothing_only_after_ends(log)
+            doubtful = idle_rows(log, self._environment.observations.is_image)
+        began, kept = True, 0
         for whole, following in _grouped(stretches(log, self._meaning.to_stacks, doubtful)):
             held = self._while_frames_were_written(whole, following)
             if not held:
@@ -60,18 +59,10 @@ class EpisodeReader:
             self._check_values(episode, held[0].start)
             self._begun_unseen += not began
             kept += len(episode)
-            if opening is None:
-                opening = episode.observations[0]
-            elif log.ends[held[0].start - 1] and _begins_with_reset(
-                episode, opening, after_ends_are_resets
-            ):
-                self._notes.count("rows in which a vector environment only reset, dropped")
-                steps = ("observations", "actions", "rewards")
-                episode = replace(episode, **{name: getattr(episode, name)[1:] for name in steps})
             # A source that marks its own cuts also marks what begins midway.
             began = ended or (log.cuts is not None and log.cuts[held[-1].stop - 1])
             yield episode
-        self._notes.count("rows that were never written, dropped", len(log.actions) - kept)
+        self._notes.count("rows with no play or never written, dropped", len(log.actions) - kept)
 
     def _while_frames_were_written(
         self, held: list[Stretch], following: Stretch | None
@@ -133,12 +124,13 @@ class EpisodeReader:
         return final
 
     def _check_shapes(self, log: Log) -> None:
-        for observations in (log.observations, log.next_observations):
+        for role, observations in enumerate((log.observations, log.next_observations)):
             if observations is not None:
                 shapes = [tuple(array.shape[1:]) for array in arrays_in(observations)]
-                self._shapes = self._shapes or shapes
-                if shapes != self._shapes:
-                    raise UserError(f"its observations change shape: {self._shapes}, {shapes}")
+                # Atari's next observation may be a single frame beside a stack.
+                key = role if isinstance(self._environment, Protocol) else 0
+                if shapes != (first := self._shapes.setdefault(key, shapes)):
+                    raise UserError(f"its observations change shape: {first}, {shapes}")
 
     def _check_values(self, episode: Episode, first_row: int) -> None:
         environment, count = self._environment, self._meaning.action_limit
@@ -182,23 +174,10 @@ class EpisodeReader:
         if self._begun_unseen >= max(4, self._steps / 4):
             raise UserError(
                 f"its rows are not in order: {self._begun_unseen:,} of {self._steps:,} do not "
-                "follow from the row before; save each episode's steps in turn, not shuffled and "
-                "not mixed with those of parallel environments"
+                "follow from the row before, by its next observations, stacks, step counter or "
+                "ids; save each episode's steps in turn, not shuffled and not mixed with those of "
+                "parallel environments, or remove an array that means something else"
             )
-
-
-def _pays_nothing_only_after_ends(log: Log) -> bool:
-    unpaid = log.rewards == 0
-    after_ends = unpaid[1:][log.ends[:-1]]
-    return bool(after_ends.all() and not unpaid[0] and unpaid.sum() < 3 * len(after_ends))
-
-
-def _begins_with_reset(episode: Episode, opening: np.ndarray, all_do: bool) -> bool:
-    """Gymnasium's vector environments spend the step after an ending on a reset, with no reward."""
-    if len(episode) < 2 or episode.rewards[0]:
-        return False
-    first, second = (np.array_equal(frame, opening) for frame in episode.observations[:2])
-    return all_do or (second and not first)
 
 
 def _grouped(parts: Iterator[Stretch]) -> Iterator[tuple[list[Stretch], Stretch | None]]:

@@ -16,14 +16,17 @@ from offline_dqn.envs.games import game_named_in
 from offline_dqn.envs.protocol import protocol_of
 from offline_dqn.errors import UserError
 from offline_dqn.formats import columns, endings
-from offline_dqn.formats.continuity import check_lengths
+from offline_dqn.formats.continuity import check_lengths, reset_rows
 from offline_dqn.formats.lazy_arrays import NpyRows
 from offline_dqn.formats.roles import Roles, role_of
 from offline_dqn.formats.source import Log, Notes, Source, check_size
 from offline_dqn.storage.hdf5 import member
 
 _D3RLPY_SETTINGS = {"version", "discrete_action", "create_mask", "mask_size"}
-_NO_ENDING = re.compile("life|live|random|explor|greedy|success", re.IGNORECASE)
+_NO_ENDING = re.compile(
+    "life|live|random|explor|greedy|success|rew|score|sticky|repeat|human|interven", re.IGNORECASE
+)
+_STATED_RULES = {"repeat_action_probability", "full_action_space", "noop_max"}
 _MAX_ARRAYS = 1_000_000
 _UNREAD = np.array(None)
 """Stands for something that is not needed and cannot be read, so that it is said to be ignored."""
@@ -48,7 +51,9 @@ def read_hdf5(file: h5py.File, format: str = "flat HDF5") -> Source:
     file.visit_links(visit)
     stated = {name for name in file.attrs if _role(name) in ("env", "cursor") and name not in file}
     source = read_arrays(format, [*names, *stated], open_array)
-    source.notes.ignored("attributes", file.attrs.keys() - stated)
+    rules = {key: np.asarray(file.attrs[key]).item() for key in _STATED_RULES & file.attrs.keys()}
+    source.protocol |= rules
+    source.notes.ignored("attributes", file.attrs.keys() - stated - rules.keys())
     return source
 
 
@@ -113,21 +118,22 @@ def _read_log(arrays: Mapping[str, Any], source: Source) -> Log:
     unwritten = _unwritten(roles.observations, roles.rows)
     values = roles.read_columns()
     ending = endings.find_endings(values, roles.rows, notes)
-    says_timeouts = values.keys() & {*endings.FLAGS, *endings.COUNTERS, *endings.LISTS} - {
-        "terminals"
-    }
-    if roles.next_observations is None and not says_timeouts:
+    evidence = values.keys() & {*endings.FLAGS, *endings.COUNTERS, *endings.LISTS}
+    if roles.next_observations is None and evidence == {"terminals"}:
         _check_unknown_flags(roles.unused, ending.ends)
     notes.ignored("arrays", roles.unused.keys() - _D3RLPY_SETTINGS)
     log = Log(
         roles.observations, values["actions"], values["rewards"], ending.terminals, ending.ends
     )
-    log.next_observations, log.unwritten = roles.next_observations, unwritten
+    log.next_observations, log.unplayed = roles.next_observations, unwritten
     log.cuts, log.midway = ending.cuts, ending.midway
     check_lengths(log)
     if {"is_first", "is_last", "is_terminal"} <= arrays.keys() and not log.rewards[log.ends].any():
         notes.add("as in RLDS, each episode's last row is read as its final observation")
         log = without_last_rows(log)
+    elif (resets := reset_rows(log)).any():
+        notes.add("the row after an ending is a vector environment's reset, and holds no play")
+        log.unplayed = resets if unwritten is None else resets | unwritten
 
     source.num_actions = roles.one_hot_width
     source.time_limits_are_terminals = not values.keys() & {"terminals", "timeouts"}
@@ -170,7 +176,8 @@ def _check_unknown_flags(unused: dict[str, Any], ends: np.ndarray) -> None:
         if columns.is_column(array) and array.shape[0] == len(ends) and not _NO_ENDING.search(name):
             numbers = columns.column(name, array)
             marks = (numbers != 0) & ~ends & ~np.append(True, ends[:-1])
-            if columns.is_binary(numbers) and marks.any() and numbers.mean() <= 0.1:
+            is_rare = numbers.mean() <= 0.1 and not (marks[1:] & marks[:-1]).any()
+            if columns.is_binary(numbers) and marks.any() and is_rare:
                 raise UserError(
                     f"{name} flags rows inside episodes, and nothing marks time limits; name it "
                     "timeouts if it ends episodes, or else add timeouts that are all 0"

@@ -158,7 +158,10 @@ class Roles:
             return role, columns.column(name, array)
         if role in ("cursor", "env") and array.shape in ((), (1,)):
             return _single_value(role, array)
-        if role not in ("terminals", "timeouts") and not columns.is_column(array):
+        is_needed = (
+            role in ("terminals", "timeouts") and array.shape
+        )  # `time_limit` may be a number
+        if not (is_needed or columns.is_column(array)):
             return "", None
         numbers = columns.column(name, array)
         if len(numbers) != self.rows:
@@ -170,9 +173,10 @@ class Roles:
         if role in endings.FLAGS:
             return role, columns.flags(name, numbers)
         if role == "goes_on" and "terminals" not in values:
-            # Beside dones, a mask may only say which rows were written.
-            is_bootstrap = "dones" not in values or (values["dones"] & (numbers == 0)).any()
-            return "terminals", numbers == 0 if is_bootstrap or "mask" not in name.lower() else None
+            # Beside dones, it may only say which rows were written, or what gamma was.
+            agrees = "dones" not in values or (values["dones"] & (numbers == 0)).any()
+            never_over = "mask" not in name.lower() and (numbers == 1).all()
+            return "terminals", numbers == 0 if agrees or never_over else None
         role = {"env": "emulator_ids"}.get(role, role)
         counts = role in (*endings.COUNTERS, "lives") and numbers.any() and not (numbers % 1).any()
         return (role, numbers.astype(np.int64)) if counts else ("", None)

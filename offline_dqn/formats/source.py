@@ -59,7 +59,8 @@ class Log:
     """Rows whose episode went on, but not in the next row."""
     midway: np.ndarray | None = None
     """Rows whose episode began earlier, but not in the row before."""
-    unwritten: np.ndarray | None = None
+    unplayed: np.ndarray | None = None
+    """Rows that are known to hold no play."""
     stated: dict[str, Any] = field(default_factory=dict)
     """Fields of `Episode` that the source gives outright."""
 

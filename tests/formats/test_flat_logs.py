@@ -99,6 +99,11 @@ WAYS = {
     "lengths": lambda a: untimed(episode_lengths=[len(each) for each in played()]),
     "stops": lambda a: untimed(done_idxs=np.cumsum([len(each) for each in played()])),
     "timesteps": lambda a: untimed(t=np.concatenate([np.arange(len(e)) + 1 for e in played()])),
+    "lengths in frames": lambda a: {"episode_lengths": [4 * len(each) + 9 for each in played()]},
+    "lengths with final frames": lambda a: {"lengths": [len(each) + 1 for each in played()]},
+    "when each was played": lambda a: {"step": for_each_row(1000 * np.arange(len(played())))},
+    "settings": lambda a: {"time_limit": 27_000, "discount": 0.99, "episodes": len(played())},
+    "gamma beside dones": lambda a: WAYS["dones"](a) | {"discount": a["rewards"] * 0 + 0.99},
     "only next frames": lambda a: untimed(next_obs=next_frames(played())),
     "only stacks": lambda a: untimed(
         observations=np.concatenate([stacks_of(each.observations) for each in played()])
@@ -147,6 +152,45 @@ def test_reset_steps_of_a_vector_environment_are_dropped(arrays):
         each.final_observation for each in played()[:-1]
     ]
     assert_same_episodes(load_dataset(logged, **HINTS).episodes(), played(), STEPS)
+    logged["next_obs"] = np.concatenate([logged["observations"][1:], next_frames(played())[-1:]])
+    imported = load_dataset(logged, **HINTS)
+    assert_same_episodes(imported.episodes(), played(), [*STEPS, "final_observation"])
+
+
+def test_an_episode_that_happens_to_pass_the_first_ones_opening_keeps_its_first_step():
+    seen = np.array([[5, 6, 7], [4, 5, 6], [7, 8, 9], [6, 7, 8], [4, 5, 6]]).ravel()
+    ends = np.arange(15) % 3 == 2
+    log = {"obs": seen, "actions": seen % 2, "rewards": ends * 1, "dones": ends}
+    assert load_dataset(log).lengths.tolist() == [3] * 5
+
+
+@pytest.mark.parametrize("first", [100, 250, 255])
+def test_a_brief_black_screen_is_play_and_a_long_one_with_no_action_is_not(first):
+    def lengths(black):
+        frames, rows = np.ones((400, 8, 8), np.uint8), np.arange(400)
+        frames[first : first + black] = 0
+        actions = ((rows < 50) | (rows > 350)) * 1
+        log = {"obs": frames, "actions": actions, "rewards": rows * 0, "dones": rows == 399}
+        return load_dataset(log).lengths.tolist()
+
+    assert lengths(black=1) == lengths(black=10) == [400]
+    assert lengths(black=20) == [first, 380 - first]
+
+
+def test_rare_values_that_end_nothing_are_no_cause_for_refusal():
+    whole = [each for each in played() if each.terminal]
+    arrays = arrays_of(whole) | {"timeouts": None}
+    bursts = np.arange(len(arrays["actions"])) % 90 > 86
+    for extra in ({"raw_rewards": arrays["rewards"] * 4}, {"teacher_acted": bursts}):
+        imported = load_dataset(arrays | extra, **HINTS)
+        assert_same_episodes(imported.episodes(), whole, ["observations", "actions", "terminal"])
+
+
+def test_the_next_observation_may_be_one_frame_beside_a_stack(arrays):
+    stacks = np.concatenate([stacks_of(each.observations) for each in played()])
+    log = arrays | {"observations": stacks, "next_obs": next_frames(played())}
+    imported = load_dataset(log, **HINTS)
+    assert_same_episodes(imported.episodes(), played(), [*STEPS, "final_observation"])
 
 
 def test_missing_rows_cut_an_episode_and_are_said(arrays, capsys):
@@ -270,6 +314,7 @@ def test_whole_screens_become_the_frames_that_evaluation_sees(game, kind):
         (lambda a: {"terminals": a["terminals"] * 2}, "only 0 and 1"),
         (lambda a: {"terminated": ~a["terminals"]}, "terminals and terminated disagree"),
         (lambda a: untimed(clock_ran_out=a["timeouts"]), "clock_ran_out flags rows"),
+        (lambda a: {"episode_lengths": [7, 9, 400]}, "episode_lengths and its flags disagree"),
         (lambda a: {"game": np.array("Pong")}, "says that it is Pong, not breakout"),
         (lambda a: {"observations": np.ones((len(a["actions"]), 17))}, "not Atari data"),
         (lambda a: {"observations": stacks_of(a["observations"])[:, ::-1]}, "newest frame first"),

@@ -38,6 +38,9 @@ def test_an_id_stands_for_its_protocol(log):
     with h5py.File(log, "r+") as file:
         file.attrs["env_id"] = "BreakoutNoFrameskip-v4"
     assert sticky() == 0
+    with h5py.File(log, "r+") as file:
+        file.attrs["repeat_action_probability"] = 0.1
+    assert sticky() == 0.1
 
 
 @pytest.mark.parametrize("name", ["format1.h5", "format1.actions"])
