@@ -27,7 +27,9 @@ ONE_SEED_VARIANTS += ["algo=crr", "algo=calql"]
 def measure(job: tuple[int, str]) -> dict[str, Any]:
     seed, variant = job
     out = WORK / "algorithms" / f"{variant} seed={seed}"
-    command("train", *SHARED, *variant.split(), f"seed={seed}", f"out={out}", f"eval.fqe={seed == 0}")
+    command(
+        "train", *SHARED, *variant.split(), f"seed={seed}", f"out={out}", f"eval.fqe={seed == 0}"
+    )
     results = load_results(out)
     last = results.curves.iloc[-1]
     row = {

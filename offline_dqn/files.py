@@ -78,7 +78,9 @@ def sole_writer(path: Path) -> Iterator[None]:
     try:
         lock = FileLock(lock_file).acquire(blocking=False)
     except Timeout:
-        raise UserError(f"another process is writing {path}; wait for it, or change out") from None
+        raise UserError(
+            f"another process is writing {path}; wait, or choose another name"
+        ) from None
     with lock:
         try:
             yield
@@ -89,9 +91,9 @@ def sole_writer(path: Path) -> Iterator[None]:
 
 def refuse_overwrite(path: Path, overwrite: bool) -> None:
     if path.is_dir():
-        raise UserError(f"{path} is a folder; out should name a new file")
+        raise UserError(f"{path} is a folder; name a new file")
     if path.exists() and not overwrite:
-        raise UserError(f"{path} already exists; change out, or add overwrite=true")
+        raise UserError(f"{path} already exists; choose another name, or add overwrite=true")
 
 
 def save_tensors(path: Path, content: dict[str, Any]) -> None:

@@ -38,9 +38,11 @@ def train_command(argv: list[str]) -> list[RunFolder]:
             _sweep(plans, batch)
         else:
             train(plans[0])
+        # Jobs that differ only in eval.* share a folder, whose result is that of the last.
+        done = {plan.folder.path for plan in plans if not plan.pending}
         for plan in plans:
             folders[plan.folder.path] = plan.folder
-            if plan.pending:
+            if plan.folder.path not in done:
                 error = plan.folder.read_status()["error"]
                 failures[plan.folder.path] = error or "it never ran to its end"
         scores = [None if plan.pending else _score(plan.folder) for plan in plans]
@@ -61,7 +63,7 @@ def train_command(argv: list[str]) -> list[RunFolder]:
     for path, cause in failures.items():
         print(f"{path}: FAILED: {cause}")
     if trials:
-        print(f"best trial: {max(trials)[1]}")
+        print(f"highest-scoring trial: {max(trials)[1]}")
     if failures:
         raise UserError(
             f"{len(failures)} of {len(folders)} runs failed; repeat the command to retry them"

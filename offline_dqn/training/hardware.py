@@ -42,15 +42,6 @@ def choose_precision(settings: Learning, device: torch.device) -> str:
 
 
 @contextmanager
-def torch_state(device: torch.device, seed: int, threads: int) -> Iterator[None]:
-    """Seed and configure torch for one job, and leave it to the caller as it was."""
-    cards = [device] if device.type == "cuda" else []
-    with configured(device, threads), torch.random.fork_rng(devices=cards):
-        torch.manual_seed(seed)
-        yield
-
-
-@contextmanager
 def configured(device: torch.device, threads: int) -> Iterator[None]:
     """Configure torch for one job, and leave it to the caller as it was."""
     _keep_freed_memory()

@@ -94,7 +94,7 @@ def in_turn(jobs: list[Job], free_bytes: Callable[[], int], most_runs: int, core
             if waiting and (not running or (len(running) < most_runs and free_bytes() > largest)):
                 before, job = free_bytes(), waiting.popleft()
                 try:
-                    run = _started(job, opened, max(1, cores // most_runs) if cores else 0)
+                    run = _started(job, opened, max(0, cores))
                 except torch.OutOfMemoryError as error:
                     if running:  # it gets another turn once some have finished
                         waiting.appendleft(job)

@@ -111,7 +111,7 @@ def test_a_search_raises_the_score_and_its_trials_are_counted(breakout, tmp_path
     output = run("train", *words).stdout
     results = load_results(tmp_path)
     assert len(results.runs) == 3
-    best = json.loads(Path(output.split("best trial: ")[1].strip(), "result.json").read_text())
+    best = json.loads(Path(output.split("scoring trial: ")[1].strip(), "result.json").read_text())
     assert best["score"] == results.runs.score.max()
 
 
