@@ -57,18 +57,42 @@ def load_class(source: str, base: type[Base], key: str, afresh: bool = True) -> 
 
 def code_hash(kind: type) -> str:
     """Of the class's file and the user's own modules that it imports, comments and layout aside."""
-    if kind in _hashes:
-        return _hashes[kind]
-    code = _own_modules(_file_of(kind))
-    for path in _edited(code):
-        raise UserError(f"{path} was edited after it was imported; reload it, or restart Python")
-    return json_sha256(sorted(code.values()))
+    if (digest := _hashes.get(kind)) is None:
+        code = _own_modules(_file_of(kind))
+        if edited := _edited(code):
+            raise UserError(
+                f"{edited[0]} was edited after it was imported; reload it, or restart Python"
+            )
+        digest = json_sha256(sorted(code.values()))
+    return json_sha256([digest, values]) if (values := _captured(kind)) else digest
 
 
 def format_1_hash(kind: type) -> str:
-    """Format 1 hashed the file's bytes, which tells all only if it imports no other own module."""
+    """Format 1 hashed the file's bytes, which says nothing of modules that the file imports."""
     path = _file_of(kind)
-    return file_sha256(path) if len(_own_modules(path)) == 1 else code_hash(kind)
+    tells_all = len(_own_modules(path)) == 1 and not _captured(kind)
+    return file_sha256(path) if tells_all else code_hash(kind)
+
+
+def _captured(kind: type) -> list[str]:
+    """The plain values of a class that a function made: each call of it makes another class."""
+    found = []
+    for made in (each for each in kind.__mro__ if "<locals>" in each.__qualname__):
+        for name, member in vars(made).items():
+            values = [] if name.startswith("__") else [member]
+            if inspect.isfunction(member):
+                values = [*inspect.getclosurevars(member).nonlocals.values(), member.__defaults__]
+            found += [f"{name} {text}" for text in map(_plainly, values) if text]
+    return found
+
+
+def _plainly(value: object) -> str:
+    """Empty for a value that has no text which is the same in every process."""
+    if isinstance(value, list | tuple):
+        return str([_plainly(each) for each in value])
+    if isinstance(value, type) or inspect.isroutine(value):
+        return value.__qualname__
+    return repr(value) if isinstance(value, int | float | str) else ""
 
 
 def _file_of(kind: type) -> Path:

@@ -49,14 +49,12 @@ class Policy:
         headers = [dataset.header for dataset in data.datasets]
         reasons = [(h.protocol.name, h.provenance.get("cannot_score")) for h in headers]
         return cls(
-            *(
-                network,
-                algorithm,
-                settings.architecture,
-                games[0],
-                data.num_actions,
-                settings.gamma,
-            ),
+            network,
+            algorithm,
+            settings.architecture,
+            protocol=games[0],
+            num_actions=data.num_actions,
+            gamma=settings.gamma,
             games=games if len(games) > 1 else (),
             unscorable={game: reason for game, reason in reasons if reason},
         )
@@ -98,8 +96,9 @@ class Policy:
         if self.games and not self.chosen:
             names = ", ".join(game.name for game in self.games)
             raise UserError(f"this policy plays {names}; choose one with policy.for_game(NAME)")
-        is_shared = self.games and isinstance(self.protocol, Protocol)
-        return list(self.protocol.legal_actions) if is_shared else None  # type: ignore[union-attr]
+        if self.games and isinstance(self.protocol, Protocol):
+            return list(self.protocol.legal_actions)
+        return None
 
     @property
     def task(self) -> int:
@@ -170,11 +169,12 @@ class Policy:
     def save(self, path: Path) -> None:
         kind, architecture = type(self.algorithm), self.architecture
         built_in = kind in BUILT_IN.values()
+        acts_as_ours = is_ours(kind.build_network) and is_ours(kind.build_history)
         content = {
             "format_version": POLICY_FORMAT,
             "algorithm": kind.__name__.lower() if built_in else kind.__name__,
             "built_in": built_in,
-            "plain_network": type(self.network) is QNetwork,
+            "plain_network": type(self.network) is QNetwork and acts_as_ours,
             "algorithm_settings": self.algorithm.model_dump(mode="json"),
             "from_data": {name: getattr(self.algorithm, name) for name in sorted(from_data(kind))},
             "architecture": architecture.model_dump() | {"network": architecture.network_name},
@@ -256,13 +256,19 @@ def read_policy(
         try:
             built.load_state_dict(content["weights"])
         except RuntimeError as error:
+            if not (algorithm or content["built_in"]):  # format 1 called any QNetwork plain
+                raise _needs_algorithm(content["algorithm"]) from None
             if not (algorithm or network):
                 raise
             cause = " ".join(str(error).split()[:60])
             raise UserError(f"it was trained with other code than you passed: {cause}") from None
         return Policy(
-            *(built.to(device), owner, architecture, environment_from(content["protocol"])),
-            *(content["num_actions"], content["gamma"]),
+            built.to(device),
+            owner,
+            architecture,
+            protocol=environment_from(content["protocol"]),
+            num_actions=content["num_actions"],
+            gamma=content["gamma"],
             games=tuple(map(environment_from, content.get("games", ()))),
             unscorable=content.get("unscorable", {}),
         )
@@ -274,12 +280,16 @@ def _algorithm(content: dict[str, Any], given: type[Algorithm] | None) -> Algori
     if given and content["built_in"] and not is_ours(given):
         raise UserError(f"it was trained by algo={name}; leave algorithm out")
     if kind is None and not content["plain_network"]:
-        raise UserError(
-            f"it needs the network of {name}; pass that class as algorithm "
-            f"(on the command line: algorithm=FILE.py:{name})"
-        )
+        raise _needs_algorithm(name)
     values = content["algorithm_settings"] | content.get("from_data", {})
     return kind.check(values) if kind else Algorithm()
+
+
+def _needs_algorithm(name: str) -> UserError:
+    return UserError(
+        f"it needs the network of {name}; pass that class as algorithm "
+        f"(on the command line: algorithm=FILE.py:{name})"
+    )
 
 
 def _network(saved: str, source: str | None) -> str:

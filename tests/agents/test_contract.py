@@ -24,6 +24,9 @@ from offline_dqn import UserError
 from offline_dqn.agents.policy import read_policy
 
 UPDATES = 192
+# BCQ and Cal-QL meet a head just as DQN and CQL do, and two presets stand for DQN under theirs.
+DISTINCT = [(a, h) for a, h in VALID if a not in ("bcq", "calql") or h in ("scalar", "c51")]
+DISTINCT = [pair for pair in DISTINCT if pair not in (("dqn", "quantile"), ("dqn", "rem"))]
 
 
 def upper_expectile(q_values, level=0.97):
@@ -53,10 +56,7 @@ def assert_learned(algo, policy):
         assert walk(policy) == [0, 0, 0]
 
 
-@pytest.mark.parametrize(
-    ("algo", "head"),  # BCQ and Cal-QL meet a head just as DQN and CQL do
-    [(a, h) for a, h in VALID if a not in ("bcq", "calql") or h in ("scalar", "c51")],
-)
+@pytest.mark.parametrize(("algo", "head"), DISTINCT)
 def test_it_learns_the_true_values_resumes_and_reloads(corridor, tmp_path, algo, head):
     keys = QUICK | OWN.get(algo, {}) | {"head": head}
     learner, policy = learner_on([corridor], algo, **keys)

@@ -4,10 +4,11 @@ import shutil
 
 import pandas as pd
 import pytest
-from support import ROOT, interrupted, mdp_stacks, quick_fit, run
+from support import ROOT, interrupted, mdp_stacks, quick_fit
 
 from offline_dqn import UserError, load_policy, load_results
 from offline_dqn.agents.registry import algorithm_class
+from offline_dqn.cli.sweep import train_command
 
 EXAMPLES = ROOT / "examples"
 
@@ -20,16 +21,15 @@ def test_the_docs_show_the_example_as_it_is():
 
 def test_own_algorithms_train_and_report_and_only_a_real_edit_makes_a_new_run(breakout, tmp_path):
     shutil.copytree(EXAMPLES, tmp_path / "mine")
-    common = ["--config-dir", "mine", f"dataset={breakout.path}", "updates=8", "eval.episodes=1"]
-    run("train", *common, "algo=munchausen", "eval.points=1", cwd=tmp_path)
+    words = ["algo=munchausen", f"dataset={breakout.path}", "updates=8", "eval.episodes=0"]
+    train_command(["--config-dir", f"{tmp_path}/mine", *words, f"out={tmp_path}/runs", "threads=1"])
     sarsa = algorithm_class({"source": f"{EXAMPLES}/algo/sarsa.py:Sarsa"})
     quick_fit(breakout, tmp_path / "runs", sarsa, monte_carlo_share=0.5)
     source = tmp_path / "mine" / "algo" / "munchausen.py"
     for line, runs in (("# edited\n", 2), ("EDITED = True\n", 3)):
         source.write_text(source.read_text() + line)
         kind = algorithm_class({"source": f"{source}:Munchausen"})
-        keys = {"updates": 8, "eval": {"episodes": 1, "points": 1}}
-        quick_fit(breakout, tmp_path / "runs", kind, temperature=0.03, scale=0.9, **keys)
+        quick_fit(breakout, tmp_path / "runs", kind, temperature=0.03, scale=0.9, updates=8)
         assert len(list(tmp_path.glob("runs/*/result.json"))) == runs
     results = load_results(tmp_path / "runs")
     assert {"bonus", "optimism"} <= set(results.curves)

@@ -9,8 +9,10 @@ from corridor import OWN, QUICK, STATES, VALID, advance, assert_onnx_agrees, lea
 from support import STORED
 
 from offline_dqn import UserError
+from offline_dqn.agents.dqn import DQN
 from offline_dqn.agents.own_code import code_hash, load_class, source_of
 from offline_dqn.agents.policy import read_policy
+from offline_dqn.agents.registry import code_identity, is_code_of
 
 
 class Tiny(torch.nn.Module):
@@ -22,6 +24,15 @@ class Tiny(torch.nn.Module):
 
     def forward(self, observations):
         return self.linear(8 * (observations - 100)).relu()
+
+
+class Squashed(DQN):
+    """Its weights fit a plain network, which would act otherwise."""
+
+    def build_network(self, architecture, num_actions):
+        network = super().build_network(architecture, num_actions)
+        network.encoder.append(torch.nn.Tanh())
+        return network
 
 
 @pytest.fixture(autouse=True)
@@ -122,3 +133,36 @@ def test_a_class_whose_file_changed_after_its_import_is_refused_until_reloaded(t
     with pytest.raises(UserError, match="reload it"):
         code_hash(module.A)
     assert code_hash(importlib.reload(module).A) != before
+
+
+def test_a_network_that_an_algorithm_altered_is_not_loaded_without_it(corridor, tmp_path):
+    learner_on([corridor], "dqn", Squashed)[1].save(tmp_path / "policy.pt")
+    with pytest.raises(UserError, match=r"algorithm=FILE\.py:Squashed"):
+        read_policy(tmp_path / "policy.pt")
+    assert read_policy(tmp_path / "policy.pt", algorithm=Squashed)(STATES).shape == (4,)
+
+
+def test_classes_that_a_function_makes_differ_by_its_arguments():
+    def made(widths, activation=torch.nn.ReLU, scale=1.0):
+        class Encoder(torch.nn.Sequential):
+            gain = scale
+
+            def __init__(self, observation_shape):
+                super().__init__(*map(torch.nn.LazyLinear, widths), activation())
+
+        return code_hash(Encoder)
+
+    assert made([8]) == made([8])
+    assert len({made([8]), made([16]), made([8], torch.nn.Tanh), made([8], scale=2.0)}) == 4
+
+
+def test_an_edited_encoder_is_not_the_runs_own(corridor, tmp_path):
+    body = "from torch import nn\nclass E(nn.Linear):\n def __init__(s, _): super().__init__(4, 4)"
+    write(tmp_path, mine=body)
+    policy = learner_on([corridor], "cql", network=f"{tmp_path}/mine.py:E")[1]
+    stored = code_identity(policy.algorithm, policy.architecture)
+    policy.save(tmp_path / "policy.pt")
+    for edit, is_same in ((" # a comment", True), ("\n def forward(s, x): return x", False)):
+        write(tmp_path, mine=body + edit)
+        policy = read_policy(tmp_path / "policy.pt", network=f"{tmp_path}/mine.py:E")
+        assert is_code_of(stored, policy.algorithm, policy.architecture) == is_same

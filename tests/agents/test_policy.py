@@ -5,10 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import run
 
 from offline_dqn import UserError, load_policy, make_env
+from offline_dqn.cli.config import compose
+from offline_dqn.runs.settings import EvaluateSettings
 from offline_dqn.training.evaluation import Match
+from offline_dqn.training.rescoring import evaluate
 
 
 def test_a_policy_scores_in_gymnasium_as_it_does_here(trained):
@@ -43,10 +45,11 @@ def test_loading_a_policy_runs_no_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_evaluate_repeats_the_runs_score_and_records_a_video(trained, tmp_path):
+def test_evaluate_repeats_the_runs_score_and_records_a_video(trained, tmp_path, capsys):
     video = tmp_path / "mon jeu.mp4"
-    output = run("evaluate", f"policy={trained.folder}", "episodes=3", f"video={video}").stdout
-    assert f"episode_scores: {trained.result['episode_scores']}" in output
+    keys = {"policy": str(trained.folder), "episodes": 3, "video": str(video)}
+    evaluate(EvaluateSettings.check(compose("evaluate", keys)))
+    assert f"episode_scores: {trained.result['episode_scores']}" in capsys.readouterr().out
     steps = pd.read_csv(trained.folder / "episodes.csv").query("updates == 24").steps.iloc[0]
     assert imageio_ffmpeg.count_frames_and_secs(video)[0] == steps + 1
 
