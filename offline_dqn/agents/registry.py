@@ -14,7 +14,7 @@ from offline_dqn.agents.crr import CRR
 from offline_dqn.agents.dqn import DQN, QRDQN, REM, Rainbow
 from offline_dqn.agents.dt import DT
 from offline_dqn.agents.iql import IQL
-from offline_dqn.agents.own_code import code_hash, format_1_hash, load_class
+from offline_dqn.agents.own_code import code_hash, load_class
 from offline_dqn.errors import UserError, unknown
 from offline_dqn.settings import Architecture, Learning
 
@@ -89,15 +89,3 @@ def code_identity(
             encoder = load_class(architecture.network, nn.Module, "network", afresh=False)
             identity["network"] = code_hash(encoder)
     return identity
-
-
-def is_code_of(stored: dict[str, Any], algorithm: Algorithm, architecture: Architecture) -> bool:
-    """Whether the user's classes among these are the ones in a run's stored `code_identity`."""
-    return any(
-        all(
-            stored.get(name) == known
-            for name, known in code_identity(algorithm, architecture, hash_of).items()
-            if isinstance(known, str)
-        )
-        for hash_of in (code_hash, format_1_hash)
-    )

@@ -12,7 +12,6 @@ from offline_dqn import UserError
 from offline_dqn.agents.dqn import DQN
 from offline_dqn.agents.own_code import code_hash, load_class, source_of
 from offline_dqn.agents.policy import read_policy
-from offline_dqn.agents.registry import code_identity, is_code_of
 
 
 class Tiny(torch.nn.Module):
@@ -154,15 +153,3 @@ def test_classes_that_a_function_makes_differ_by_its_arguments():
 
     assert made([8]) == made([8])
     assert len({made([8]), made([16]), made([8], torch.nn.Tanh), made([8], scale=2.0)}) == 4
-
-
-def test_an_edited_encoder_is_not_the_runs_own(corridor, tmp_path):
-    body = "from torch import nn\nclass E(nn.Linear):\n def __init__(s, _): super().__init__(4, 4)"
-    write(tmp_path, mine=body)
-    policy = learner_on([corridor], "cql", network=f"{tmp_path}/mine.py:E")[1]
-    stored = code_identity(policy.algorithm, policy.architecture)
-    policy.save(tmp_path / "policy.pt")
-    for edit, is_same in ((" # a comment", True), ("\n def forward(s, x): return x", False)):
-        write(tmp_path, mine=body + edit)
-        policy = read_policy(tmp_path / "policy.pt", network=f"{tmp_path}/mine.py:E")
-        assert is_code_of(stored, policy.algorithm, policy.architecture) == is_same
