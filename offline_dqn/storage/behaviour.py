@@ -2,7 +2,22 @@
 
 import numpy as np
 
+from offline_dqn.storage.episode import EndReason
+
 _MOST_UNKNOWN = 0.05
+_NEAR_THE_LIMIT = 0.98  # a limit in frames gives fewer steps after a no-op start
+
+
+def cut_short(end_reasons: np.ndarray, terminal: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Which episodes would have gone on, had logging not stopped.
+
+    An import's timeout may be a time limit of its own, unless other episodes outlast it, or it is
+    the log's last and no other is as long. With no game over at all, timeouts are the only endings.
+    """
+    unexplained = (end_reasons == EndReason.UNKNOWN) & ~terminal & terminal.any()
+    at_limit = unexplained & (lengths >= _NEAR_THE_LIMIT * lengths.max())
+    at_limit[-1] &= at_limit[:-1].any()
+    return np.asarray((end_reasons == EndReason.COLLECTION_STOPPED) | (unexplained & ~at_limit))
 
 
 def mean_score(returns: np.ndarray, lengths: np.ndarray, whole: np.ndarray) -> float | None:

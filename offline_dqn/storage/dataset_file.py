@@ -10,7 +10,7 @@ import numpy as np
 from offline_dqn.envs.environment import MAX_EPISODE_STEPS
 from offline_dqn.errors import UserError, blaming
 from offline_dqn.progress import progress_bar
-from offline_dqn.storage.behaviour import mean_score
+from offline_dqn.storage.behaviour import cut_short, mean_score
 from offline_dqn.storage.episode import EndReason, Episode
 from offline_dqn.storage.hdf5 import FrameReader, member
 from offline_dqn.storage.layout import FRAME_COLUMNS, ContentHash, columns, header_from
@@ -22,9 +22,9 @@ def behaviour_score(parts: Iterable[tuple["DatasetFile", np.ndarray]]) -> float 
     """The mean score behind these episodes of these datasets; None unless it is known for each."""
     scores, counts = [], []
     for dataset, episodes in parts:
-        cut = dataset.end_reasons == EndReason.COLLECTION_STOPPED
+        cut = cut_short(dataset.end_reasons, dataset.terminal, dataset.lengths)
         known = episodes[(dataset.whole | cut)[episodes]]
-        score = mean_score(dataset.returns[known], dataset.lengths[known], dataset.whole[known])
+        score = mean_score(dataset.returns[known], dataset.lengths[known], ~cut[known])
         if score is None or dataset.header.rewards_clipped:
             return None
         scores.append(score)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import collect_file
 
+from offline_dqn import load_dataset
 from offline_dqn.storage.behaviour import mean_score
 
 
@@ -36,3 +37,21 @@ def test_there_is_none_when_only_the_early_deaths_are_whole(tmp_path):
     dataset = collect_file(tmp_path / "a.h5", **options)
     assert dataset.whole.any()
     assert dataset.behaviour_score is None
+
+
+@pytest.mark.parametrize(
+    ("lengths", "over", "score"),
+    [
+        ([10, 90], [1, 0], None),  # the log ends in a long game
+        ([10, 20, 50, 50], [1, 0, 1, 1], 40),  # the second stopped early, and counts as 50
+        ([10, 50, 50, 50], [1, 0, 0, 0], 110 / 3),  # a time limit; the last is left out
+        ([10, 20, 30, 5], [0, 0, 0, 0], 20),
+    ],
+)
+def test_an_imports_unfinished_episodes_are_no_scores(lengths, over, score):
+    terminals = np.zeros(sum(lengths), bool)
+    terminals[np.cumsum(lengths) - 1] = over
+    ones = np.ones(len(terminals))
+    log = {"obs": ones, "actions": ones, "rewards": ones, "terminals": terminals}
+    imported = load_dataset(log | {"episode_lengths": lengths})
+    assert imported.behaviour_score == pytest.approx(score)
