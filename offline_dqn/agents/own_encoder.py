@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from offline_dqn.agents.modes import evaluating
 from offline_dqn.agents.own_code import load_class
 from offline_dqn.envs.environment import Observations
 from offline_dqn.errors import UserError
@@ -21,8 +22,8 @@ class OwnEncoder(nn.Module):
         ).replace("'B'", "B")
         try:
             self.module = kind(shape)
-            with torch.no_grad():  # this pass also gives lazy layers their weights
-                features = self.module.eval()(trial)
+            with evaluating(self.module):  # this pass also gives lazy layers their weights
+                features = self.module(trial)
         except Exception as error:
             cause = " ".join(f"{type(error).__name__}: {error}".split())
             raise UserError(f"{contract}, but: {cause}") from error
@@ -32,7 +33,6 @@ class OwnEncoder(nn.Module):
             found = f"{features.dtype} {tuple(features.shape)}"
             raise UserError(f"{contract}, but a batch of {_TRIAL_BATCH} gave {found}")
         self.width = features.shape[1]
-        self.train()
 
     def forward(self, observations: Tensor) -> Tensor:
         return self.module(observations)

@@ -1,8 +1,8 @@
 """A trained network that plays, and the file it is kept in."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -12,11 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from offline_dqn.agents.algorithm import Algorithm
+from offline_dqn.agents.modes import evaluating
 from offline_dqn.agents.networks import Decision, Network, QNetwork
 from offline_dqn.agents.own_code import load_class, source_of
 from offline_dqn.agents.registry import BUILT_IN, from_data, is_ours
-from offline_dqn.data.mixing import ALE_ACTIONS
 from offline_dqn.data.selection import Selection
+from offline_dqn.envs.cartridge import FULL_ACTION_COUNT
 from offline_dqn.envs.games import game_id
 from offline_dqn.envs.protocol import AnyEnvironment, Protocol, environment_from
 from offline_dqn.errors import UserError, blaming, unknown
@@ -123,7 +124,9 @@ class Policy:
         """In the network's own actions, among which only the game's are preferred."""
         if (own := self.own_actions) is None:
             return self.network.decide(observations)
-        legal = torch.tensor([action in own for action in range(ALE_ACTIONS)], device=self.device)
+        legal = torch.tensor(
+            [action in own for action in range(FULL_ACTION_COUNT)], device=self.device
+        )
         return self.network.decide_among(observations, legal)
 
     def choices(self, decision: Decision) -> tuple[np.ndarray, np.ndarray]:
@@ -144,16 +147,8 @@ class Policy:
             )
         return torch.tensor(np.ascontiguousarray(batch, wanted.dtype), device=self.device)
 
-    @contextmanager
-    def evaluating(self) -> Iterator[None]:
-        modes = [(module, module.training) for module in self.network.modules()]
-        self.network.eval()
-        try:
-            with torch.no_grad():
-                yield
-        finally:
-            for module, mode in modes:  # a user's frozen part stays as it was
-                module.training = mode
+    def evaluating(self) -> AbstractContextManager[None]:
+        return evaluating(self.network)
 
     @property
     def device(self) -> torch.device:
@@ -163,7 +158,8 @@ class Policy:
     def weights_sha256(self) -> str:
         digest = hashlib.sha256()
         for name, tensor in sorted(self.network.state_dict().items()):
-            digest.update(name.encode() + tensor.cpu().numpy().tobytes())
+            raw = tensor.cpu().flatten().contiguous().view(torch.uint8)  # NumPy has no bfloat16
+            digest.update(name.encode() + raw.numpy().tobytes())
         return digest.hexdigest()
 
     def save(self, path: Path) -> None:
@@ -180,7 +176,7 @@ class Policy:
             "architecture": architecture.model_dump() | {"network": architecture.network_name},
             "protocol": self.protocol.identity(),
             "games": [game.identity() for game in self.games],
-            "num_actions": ALE_ACTIONS if self.games else self.num_actions,
+            "num_actions": FULL_ACTION_COUNT if self.games else self.num_actions,
             "gamma": self.gamma,
             "unscorable": dict(self.unscorable),
             "weights": {name: tensor.cpu() for name, tensor in self.network.state_dict().items()},

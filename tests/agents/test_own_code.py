@@ -25,6 +25,12 @@ class Tiny(torch.nn.Module):
         return self.linear(8 * (observations - 100)).relu()
 
 
+class PartlyFrozen(torch.nn.Sequential):
+    def __init__(self, observation_shape):
+        super().__init__(torch.nn.BatchNorm1d(4).eval(), torch.nn.BatchNorm1d(4))
+        self.register_buffer("halved", torch.ones((), dtype=torch.bfloat16))
+
+
 class Squashed(DQN):
     """Its weights fit a plain network, which would act otherwise."""
 
@@ -153,3 +159,12 @@ def test_classes_that_a_function_makes_differ_by_its_arguments():
 
     assert made([8]) == made([8])
     assert len({made([8]), made([16]), made([8], torch.nn.Tanh), made([8], scale=2.0)}) == 4
+
+
+def test_an_encoders_frozen_part_stays_frozen(corridor):
+    learner, policy = learner_on([corridor], "cql", network=source_of(PartlyFrozen))
+    before = policy.weights_sha256
+    walk(policy)
+    advance(learner, 2, 4)
+    assert [norm.num_batches_tracked for norm in policy.network.encoder.module] == [0, 2]
+    assert policy.weights_sha256 != before
