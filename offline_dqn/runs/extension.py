@@ -30,10 +30,13 @@ def earlier_run(settings: TrainSettings) -> RunFolder | None:
     if settings.start_from is None:
         return None
     run = find_run(settings.start_from)
-    overruled = {"experiment"} if "start_from" in settings.given else set()
-    if settings.recipe != run.read_config()["recipe"]:
-        overruled.add("recipe")
-    for key in sorted(overruled & settings.given):
+    theirs = run.read_config()
+    overruled = {
+        "experiment": "start_from" in settings.given,
+        "recipe": settings.recipe != theirs["recipe"],
+        "algo": settings.algo.get("name") != theirs["algo"]["name"],
+    }
+    for key in filter(overruled.get, sorted(settings.given)):
         raise UserError(f"{run.path} goes on with its own settings; leave {key} out")
     return run
 

@@ -9,10 +9,11 @@ from typing import Any, Literal
 import torch
 
 from offline_dqn.agents.algorithm import Algorithm
+from offline_dqn.agents.dqn import DQN
 from offline_dqn.agents.effects import settings_as_used, unused_settings
 from offline_dqn.agents.own_code import format_1_hash
 from offline_dqn.agents.policy import Policy
-from offline_dqn.agents.registry import build_algorithm, code_identity, is_ours
+from offline_dqn.agents.registry import BUILT_IN, build_algorithm, code_identity, is_ours
 from offline_dqn.data.dataset import Dataset
 from offline_dqn.data.loading import load_dataset
 from offline_dqn.data.selection import Selection
@@ -145,8 +146,10 @@ def plan_run(
     """`opened` lets a sweep's runs share datasets. `data` stands in for `settings.dataset`."""
     precision = choose_precision(settings, choose_device(settings))
     check_trackers(settings.log)
-    algorithm = build_algorithm(settings, kind)  # before the data, which may take minutes
     earlier = extension.earlier_run(settings)
+    if earlier and not (kind or "source" in settings.algo or settings.algo["name"] in BUILT_IN):
+        raise UserError(f"{earlier.path} used your own class; give it to fit again, as algo")
+    algorithm = build_algorithm(settings, kind)  # before the data, which may take minutes
     datasets = _open(settings, {} if opened is None else opened) if data is None else data.datasets
     whole = Selection(datasets)
     given = data or (extension.given_episodes(earlier, whole) if earlier else whole)
@@ -232,7 +235,7 @@ def _settings(
 
     def dump(**options: Any) -> dict[str, Any]:
         # A field that a top-level key sets, such as `double`, is recorded there.
-        own = algorithm.model_dump(mode="json", exclude=set(TrainSettings.model_fields), **options)
+        own = algorithm.model_dump(mode="json", exclude=set(DQN.model_fields), **options)
         shared = settings.model_dump(mode="json", exclude=set(LOCAL_KEYS), **options)
         return shared | {
             "network": settings.network_name,

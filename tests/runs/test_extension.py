@@ -85,7 +85,7 @@ def test_a_run_goes_on_only_as_itself(cartpole, mdp, tmp_path):
     ]:
         with pytest.raises(UserError, match=cause):
             going_on(run, tmp_path, **keys)
-    for key, choice in {"recipe": "paper", "experiment": "cql_paper"}.items():
+    for key, choice in {"recipe": "paper", "experiment": "cql_paper", "algo": "dqn"}.items():
         with pytest.raises(UserError, match=f"leave {key} out"):
             quick_fit(cartpole, tmp_path, start_from=run, **{key: choice})
     assert quick_fit(cartpole, tmp_path, start_from=run, recipe="fast").folder == run

@@ -68,6 +68,13 @@ def test_a_new_setting_changes_no_identity_until_it_is_set(cartpole):
     assert plan_run(settings).record["run_id"] != identity(cartpole)
 
 
+def test_a_users_field_counts_though_a_top_level_key_has_its_name(cartpole, tmp_path):
+    source = tmp_path / "named.py"
+    source.write_text("from offline_dqn.agents.cql import CQL\nclass Mine(CQL): bins: int = 3\n")
+    keys = {"algo__source": f"{source}:Mine"}
+    assert identity(cartpole, **keys) != identity(cartpole, **keys, algo__bins=4)
+
+
 def test_two_copies_of_a_dataset_share_a_folder_before_it_exists(cartpole, tmp_path):
     copy = shutil.copy(cartpole.path, tmp_path / "copy.h5")
     folders = {plan(path, out=str(tmp_path)).folder.path for path in (cartpole.path, copy)}
