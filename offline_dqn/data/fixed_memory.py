@@ -9,8 +9,8 @@ import torch
 
 from offline_dqn.data.frame_cache import cached_frames, map_frames
 from offline_dqn.data.memory import CUT_SHORT, GAME_OVER, STEP, Memory
-from offline_dqn.data.mixing import ALE_ACTIONS
 from offline_dqn.data.tiles import Tiling
+from offline_dqn.envs.cartridge import FULL_ACTION_COUNT
 from offline_dqn.errors import UserError
 from offline_dqn.storage.dataset_file import DatasetFile
 
@@ -71,7 +71,7 @@ def _columns(parts: Sequence[TaskPart], legal_actions: list[list[int]]) -> dict[
         pieces.append(piece)
     columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
     if several:
-        every = np.arange(ALE_ACTIONS)
+        every = np.arange(FULL_ACTION_COUNT)
         columns["legal"] = np.stack([np.isin(every, actions) for actions in legal_actions])
     return {name: torch.from_numpy(values) for name, values in columns.items()}
 

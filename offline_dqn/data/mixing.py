@@ -6,9 +6,6 @@ from offline_dqn.envs.protocol import Protocol
 from offline_dqn.errors import UserError
 from offline_dqn.storage.dataset_file import DatasetFile
 
-ALE_ACTIONS = 18
-"""Games are mixed in the full action set, of which each has its own part."""
-
 _A_GAMES_OWN = {"game", "mode", "difficulty", "full_action_space", "max_episode_steps"}
 
 

@@ -1,8 +1,4 @@
-"""Numbering the distinct rows of an array, exactly and in linear time.
-
-Atari frames repeat themselves. The frame store keeps each distinct tile once, and the CPU
-convolution multiplies each distinct window once; both find the repeats here.
-"""
+"""Numbering the distinct rows of an array, exactly and in linear time."""
 
 import numba
 import numpy as np
@@ -39,13 +35,6 @@ class RowTable:
         ids = np.empty(rows.shape[:2], np.int32)
         self.count = _number(rows, self._rows, self._slots, self.count, ids)
         return ids
-
-
-def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows (U, width) of `rows` (N, P, width), and where each is among them (N, P)."""
-    table = RowTable(rows.shape[0] * rows.shape[1], rows.shape[2])
-    ids = table.add(rows)
-    return table.rows, ids
 
 
 @numba.njit(cache=True, nogil=True)

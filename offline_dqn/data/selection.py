@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from offline_dqn.data.episode_choice import EpisodeSummary, Subset, picked, spread, summary
-from offline_dqn.data.mixing import ALE_ACTIONS, check_mixable
+from offline_dqn.data.mixing import check_mixable
+from offline_dqn.envs.cartridge import FULL_ACTION_COUNT
 from offline_dqn.envs.environment import Observations
 from offline_dqn.envs.protocol import AnyEnvironment, Protocol
 from offline_dqn.errors import UserError
@@ -99,7 +100,8 @@ class Selection:
 
     @property
     def num_actions(self) -> int:
-        return self.header.num_actions if len(self.environments) == 1 else ALE_ACTIONS
+        """Games are mixed in the full action set, of which each has its own part."""
+        return self.header.num_actions if len(self.environments) == 1 else FULL_ACTION_COUNT
 
     @property
     def legal_actions(self) -> list[list[int]]:
