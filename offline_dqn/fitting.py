@@ -7,7 +7,7 @@ from offline_dqn.agents.algorithm import Algorithm
 from offline_dqn.agents.dqn import DQN
 from offline_dqn.agents.own_code import source_of
 from offline_dqn.agents.policy import Policy
-from offline_dqn.agents.registry import algorithm_class
+from offline_dqn.agents.registry import BUILT_IN
 from offline_dqn.cli.config import compose
 from offline_dqn.data.loading import load_dataset
 from offline_dqn.data.selection import Selection
@@ -73,6 +73,9 @@ def _opened(source: Any, hints: dict[str, Any]) -> Any:
 def _keys(algo: str | type[Algorithm] | None, settings: dict[str, Any]) -> dict[str, Any]:
     """The keys that the command would be given."""
     keys = {key: str(it) if isinstance(it, Path) else it for key, it in settings.items()}
+    for key, value in {"algo": algo, "network": keys.get("network")}.items():
+        if not isinstance(value, str | type | None):
+            raise UserError(f"{key} takes a name or a class, not an instance of one")
     if isinstance(keys.get("network"), type):
         keys["network"] = source_of(keys["network"])
     if isinstance(algo, type):
@@ -81,6 +84,6 @@ def _keys(algo: str | type[Algorithm] | None, settings: dict[str, Any]) -> dict[
     else:
         keys |= {"algo": algo} if algo else {}
         of_run = settings_of(keys["start_from"])["algo"] if keys.get("start_from") else {}
-        own = set(algorithm_class({"name": algo or of_run.get("name", "cql")}).model_fields)
+        own = set(BUILT_IN.get(algo or of_run.get("name", "cql"), Algorithm).model_fields)
     own -= set(DQN.model_fields)  # these have keys of their own
     return {f"algo.{key}" if key in own else key: value for key, value in keys.items()}

@@ -9,6 +9,7 @@ import pytest
 import torch
 from support import listed, run
 
+from offline_dqn import UserError, fit
 from offline_dqn.cli.app import as_command
 from offline_dqn.cli.config import CONF, compose
 from offline_dqn.cli.sweep import train_command
@@ -168,3 +169,18 @@ for command, *words in {calls}:
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Settings, as key=value") == len(commands)
+
+
+def test_fit_refuses_an_instance_where_it_needs_a_class():
+    with pytest.raises(UserError, match="network takes a name or a class"):
+        fit(network=torch.nn.Flatten())
+
+
+def test_a_class_inherits_no_tuning_and_an_added_algorithm_keeps_an_experiments_values():
+    own = compose("train", {"algo": "own", "algo.name": "mine", "recipe": "paper"})
+    assert own["optimizer"]["name"] == "adam"
+    steps = {
+        algo: compose("train", {"experiment": "cpu_benchmark", "algo": algo})["n_step"]
+        for algo in ("dqn", "iql", "bc")
+    }
+    assert steps == {"dqn": 10, "iql": 10, "bc": 1}
