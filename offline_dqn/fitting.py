@@ -76,8 +76,8 @@ def _keys(algo: str | type[Algorithm] | None, settings: dict[str, Any]) -> dict[
     for key, value in {"algo": algo, "network": keys.get("network")}.items():
         if not isinstance(value, str | type | None):
             raise UserError(f"{key} takes a name or a class, not an instance of one")
-    if isinstance(keys.get("network"), type):
-        keys["network"] = source_of(keys["network"])
+    if isinstance(network := keys.get("network"), type):
+        keys["network"] = source_of(network)
     if isinstance(algo, type):
         keys |= {"algo": "own", "algo.name": algo.__name__.lower()}
         own = set(algo.model_fields)

@@ -26,6 +26,10 @@ class Target:
     @torch.no_grad()
     def follow(self, tau: float = 1.0) -> None:
         """Move a share `tau` of the way to the online network."""
-        torch._foreach_lerp_(list(self.network.parameters()), list(self._online.parameters()), tau)
+        ours, theirs = (
+            [weight for weight in network.parameters() if weight.is_floating_point()]
+            for network in (self.network, self._online)
+        )
+        torch._foreach_lerp_(ours, theirs, tau)
         for frozen, online in zip(self.network.buffers(), self._online.buffers(), strict=True):
             frozen.copy_(online)

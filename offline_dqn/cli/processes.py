@@ -24,7 +24,8 @@ def in_processes(jobs: Sequence[Callable[[], Any]], at_once: int) -> Iterator[tu
     if len(jobs) > at_once and sys.platform == "linux":  # elsewhere, forking is not safe
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(_SLOW_IMPORTS)
-    waiting, running = deque(enumerate(jobs)), {}
+    waiting = deque(enumerate(jobs))
+    running: dict[Any, tuple[int, Any]] = {}
     try:
         while waiting or running:
             while waiting and len(running) < at_once:

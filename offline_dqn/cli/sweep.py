@@ -92,8 +92,8 @@ def _sweep(plans: list["Plan"], batch: Batch) -> None:
     waiting: dict[int, Plan] = {}
     seen = set()
     for index, plan in enumerate(plans):
-        if plan.pending and (work := (plan.folder.path, repr(plan.settings.eval))) not in seen:
-            seen.add(work)
+        if plan.pending and (asked := (plan.folder.path, repr(plan.settings.eval))) not in seen:
+            seen.add(asked)
             waiting[index] = plan
             if (status := plan.folder.read_status())["state"] == "failed":
                 plan.folder.set_status("not started", status["updates"])
