@@ -3,7 +3,7 @@ file: pong-replay-v0.actions
 game: pong
 protocol: sticky
 transitions: 1000000
-behaviour_score: 2.1
+behaviour_score: 2.2
 content_hash: 16b8f64268f003fb041503694d2af763d243c6d2aba2fc4b5522fa0da46d2773
 agent: pong-replay-v0.agent.pt
 agent_score: 16.4
