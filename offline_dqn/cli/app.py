@@ -72,15 +72,13 @@ def run_hydra(command: str, argv: list[str], task: Callable[[Batch], Any]) -> No
 
     Options such as `--help` print, and give no batch.
     """
-    raised: list[Exception] = []
+    single: list[tuple[DictConfig, Any]] = []
 
     def main(given: DictConfig | Batch) -> Any:
         if isinstance(given, Batch):
             return task(given)
-        try:
-            task(Batch([job_settings(given, HydraConfig.get())]))
-        except Exception as error:  # Hydra would print a line of its own
-            raised.append(error)
+        # It is done once Hydra has returned, which would add a line of its own to any error.
+        single.append((given, HydraConfig.instance().cfg))
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises instead of printing and exiting
     register_plugins()
@@ -90,8 +88,9 @@ def run_hydra(command: str, argv: list[str], task: Callable[[Batch], Any]) -> No
         sys.argv = [original[0], *quote_paths([*words, THROUGH_BATCH_LAUNCHER])]
         try:
             hydra.main(str(CONF), command, version_base="1.3")(main)()
-            for error in raised:
-                raise error
+            for config, of_hydra in single:
+                HydraConfig.instance().set_config(of_hydra)
+                task(Batch([job_settings(config, of_hydra.hydra)]))
         except (HydraException, OmegaConfBaseException) as error:
             raise _explained(error, command, argv) from None
         finally:

@@ -97,7 +97,7 @@ def _resolved(config: DictConfig, given: list[str]) -> dict[str, Any]:
         raise UserError(f"{key} cannot be worked out ({cause}); add {key}=...") from None
     if "updates" in settings and settings.get("start_from"):
         settings = _as_in_run(user_path(settings["start_from"]), settings, given)
-    return settings | ({"given": given} if "algo" in settings else {})
+    return settings | ({"given": sorted(given)} if "algo" in settings else {})
 
 
 def _as_in_run(run: Path, settings: dict[str, Any], given: list[str]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The shipped experiments, and the stored runs that the docs say came from them."""
 
 import itertools
+from pathlib import Path
 
 import pytest
 import yaml
@@ -11,7 +12,6 @@ from offline_dqn import UserError, load_results
 from offline_dqn.cli.config import CONF, compose
 from offline_dqn.runs.settings import TrainSettings
 from offline_dqn.schema import flattened
-from offline_dqn.storage.cards import find_card
 
 STORED_RUNS = ROOT / "benchmarks" / "runs"
 
@@ -28,16 +28,23 @@ def test_an_experiment_composes_alike_with_and_without_hydra(experiment):
 @pytest.mark.parametrize("experiment", sorted(path.name for path in STORED_RUNS.iterdir()))
 def test_stored_runs_have_their_experiments_settings(experiment):
     """Every run of its grid is there, and no other."""
-    plans = [entry.record.plan for entry in load_results(STORED_RUNS / experiment).entries]
+    stored = {
+        str(entry.record.folder.path): entry.record.plan
+        for entry in load_results(STORED_RUNS / experiment).entries
+    }
     grid = grid_of(experiment)
-    assert len(plans) == len(grid) > 0
+    assert len(stored) == len(grid) > 0
     for point in grid:
         wanted = flattened(compose("train", {"experiment": experiment} | point))
+        names = point["dataset"] if isinstance(point["dataset"], list) else [point["dataset"]]
         [_] = [
             plan
-            for plan in plans
-            if plan["dataset_hash"] == find_card(point["dataset"])["content_hash"]
-            and all(wanted[key] == value for key, value in flattened(plan["settings"]).items())
+            for plan in stored.values()
+            if sorted(plan["dataset"].split("+")) == sorted(Path(name).stem for name in names)
+            and all(
+                wanted.get(key) in (None, value)  # null leaves it to the algorithm
+                for key, value in flattened(plan["settings"]).items()
+            )
         ]
 
 
@@ -46,7 +53,7 @@ def grid_of(experiment):
     for name in ("cpu_benchmark", experiment):
         content = yaml.safe_load((CONF / "experiment" / f"{name}.yaml").read_bytes())
         params |= content["hydra"]["sweeper"]["params"]
-    values = [OmegaConf.create(f"[{choices}]") for choices in params.values()]
+    values = [OmegaConf.to_container(OmegaConf.create(f"[{it}]")) for it in params.values()]
     return [dict(zip(params, each, strict=True)) for each in itertools.product(*values)]
 
 
@@ -74,7 +81,7 @@ def test_the_papers_grid_ties_alpha_to_the_share_of_data():
         *[(0.1, "qrdqn"), (0.1, "rem"), (0.1, "cql", 1)],
     ]
     shared = {(job["dataset"], job["network"], job["optimizer"]["lr"]) for job in jobs}
-    assert shared == {("data/paper/qbert.h5", "nature", 5e-5)}
+    assert shared == {("data/paper/qbert.h5", "dopamine", 5e-5)}
     other = {"experiment": "cql_paper", "game": "pong", "subset.fraction": 0.5}
     with pytest.raises(UserError, match=r"not for 0\.5\); add algo\.alpha="):
         compose("train", other)

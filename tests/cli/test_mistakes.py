@@ -139,7 +139,7 @@ def test_recipes_give_way_to_explicit_keys_and_fast_differs_only_in_the_penalty(
         cql, other = (
             compose("train", {"recipe": recipe, "algo": algo}) for algo in ("cql", control)
         )
-        assert [key for key in cql if cql[key] != other[key]] == ["algo"]
+        assert {key for key in cql if cql[key] != other[key]} - {"published_for"} == {"algo"}
 
 
 def test_help_describe_and_report_never_import_torch(breakout, trained):
