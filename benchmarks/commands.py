@@ -10,7 +10,7 @@ from typing import NamedTuple
 from benchmarks.environments import WORK
 from benchmarks.measuring import Cost, command, python, store
 from benchmarks.score_tables import RUNS
-from offline_dqn import load_dataset
+from offline_dqn import load_dataset, load_results
 
 Timings = Iterator[tuple[str, str, Cost]]
 """What was timed, the size of its input, and its cost. Each step may use an earlier one's files."""
@@ -82,7 +82,7 @@ def sweeping(runs: int) -> Timings:
 
 
 def reporting(folder: Path) -> Timings:
-    size = f"{len(list(folder.glob('*/result.json')))} runs"
+    size = f"{len(load_results(folder).runs)} runs"
     yield "report", size, command("report", f"runs={folder}")
     yield "load_results()", size, call(f"load_results({str(folder)!r})")
 
