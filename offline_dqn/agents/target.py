@@ -27,7 +27,7 @@ class Target:
     def follow(self, tau: float = 1.0) -> None:
         """Move a share `tau` of the way to the online network."""
         ours, theirs = (
-            [weight for weight in network.parameters() if weight.is_floating_point()]
+            tuple(weight for weight in network.parameters() if weight.is_floating_point())
             for network in (self.network, self._online)
         )
         torch._foreach_lerp_(ours, theirs, tau)
