@@ -35,7 +35,7 @@ def test_the_quickstart_runs_from_a_wheel(installed, tmp_path):
     run("", "out=2024_01 é", *TINY[""], env=installed, cwd=tmp_path)
     out = tmp_path / "2024_01 é"
     assert sorted(pd.read_csv(out / "report" / "results.csv").algo) == ["cql", "dqn"]
-    assert "favours staying close to it" in (out / "report" / "report.html").read_text(
+    assert "favours staying close to" in (out / "report" / "report.html").read_text(
         encoding="utf-8"
     )
     where = "from offline_dqn import load_dataset\nfrom offline_dqn.cli import config\n"

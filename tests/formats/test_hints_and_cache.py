@@ -76,8 +76,8 @@ def test_an_import_takes_corrections_as_its_source_would(log, tmp_path):
     direct = load_dataset(log, game="breakout", **corrections)
     for corrected in (load_dataset(first, **corrections), load_dataset(second)):
         assert corrected.content_hash == direct.content_hash
-        assert corrected.behaviour_score == direct.behaviour_score is not None
-    assert load_dataset(first).behaviour_score is None
+        assert not corrected.header.rewards_clipped
+    assert load_dataset(first).header.rewards_clipped
     assert load_dataset(direct.path, game="breakout", **corrections).path == direct.path
 
 
