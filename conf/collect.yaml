@@ -31,7 +31,7 @@ protocol:  # null: as the saved policy was trained, or else the default in brack
 emulators: 16
 replay_capacity: 1000000  # transitions
 warmup_steps: 5000  # agent steps before the first update
-steps_per_update: 16  # agent steps
+steps_per_update: 8  # agent steps
 returns_stop_at_lost_life: true  # in learning only, as in Mnih et al. (2015); the log is unchanged
 exploration:
   start: null  # 1 for a new agent; `epsilon` with start_from
