@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from offline_dqn.data.tiles import Tiling, runs_on_host
+from offline_dqn.data.tiles import Tiling
 from offline_dqn.errors import UserError
 
 # What a row is. Each episode ends in a row that holds its final frame and no action.
@@ -91,10 +91,6 @@ class Memory:
     def stack_tile_ids(self, rows: Tensor) -> Tensor:
         """(B, stack, tiles a frame), oldest frame first, blank before the episode's start."""
         stack = self.tiling.observations.stack
-        if runs_on_host(rows):
-            places = None if self.frames is None else self.frames.numpy()
-            arrays = rows.numpy(), self.history.numpy(), self.tile_ids.numpy()
-            return torch.from_numpy(_stack_tile_ids(*arrays, places, stack, self.stride))
         back = torch.arange(1 - stack, 1, device=self.device)
         frames = self.after(rows, back)
         if self.frames is not None:
@@ -124,25 +120,6 @@ class Memory:
             returns = discounted_returns(host.rewards.numpy(), counted.numpy(), gamma, clip)
             self._returns[gamma, raw] = torch.from_numpy(returns).to(self.device)
         return self._returns[gamma, raw]
-
-
-@numba.njit(cache=True, nogil=True)
-def _stack_tile_ids(
-    rows: np.ndarray,
-    history: np.ndarray,
-    tile_ids: np.ndarray,
-    frames: np.ndarray | None,
-    stack: int,
-    stride: int,
-) -> np.ndarray:
-    ids = np.zeros((len(rows), stack, tile_ids.shape[1]), np.int32)
-    for item, row in enumerate(rows):
-        for back in range(min(stack - 1, history[row % len(history)]) + 1):
-            at = (row - back * stride) % len(history)
-            frame = at if frames is None else frames[at]
-            for tile in range(tile_ids.shape[1]):
-                ids[item, stack - 1 - back, tile] = tile_ids[frame, tile]
-    return ids
 
 
 @numba.njit(cache=True)

@@ -14,7 +14,6 @@ from torch.testing import assert_close
 from torch.utils.data import DataLoader
 
 from offline_dqn import UserError, load_dataset
-from offline_dqn.data import memory as memory_module
 from offline_dqn.data.sampler import Sampler
 from offline_dqn.data.selection import Selection
 from offline_dqn.data.shifts import gather_shifted, image_axes, shift_images
@@ -109,7 +108,6 @@ def test_transitions(environment, datasets, n_step, thinned, plain):
         items, memory = list(data.transitions(n_step, GAMMA)), data.memory()
         if plain:  # what a GPU holds and runs
             memory = memory.compacted()
-            patch.setattr(memory_module, "runs_on_host", lambda _: False)
             patch.setattr(memory.tiling, "decode", memory.tiling.gather)
         batch = Sampler([memory], n_step, GAMMA).batch(data.rows().long()).to("cpu")
     assert len(batch.rows) == len(items) == len(expected)
