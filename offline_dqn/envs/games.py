@@ -4,9 +4,6 @@ import csv
 import re
 from functools import cache
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import AfterValidator
 
 from offline_dqn.errors import UserError, nearest
 
@@ -53,6 +50,3 @@ def normalized_score(game: str, score: float) -> float:
     """0 for random play and 1 for the human tester; NaN for a game with no human score."""
     random, human = _reference_scores().get(game, (float("nan"), float("nan")))
     return (score - random) / (human - random)
-
-
-Game = Annotated[str, AfterValidator(game_id)]

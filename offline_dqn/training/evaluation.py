@@ -12,6 +12,7 @@ import torch
 from pydantic import Field
 from torch import nn
 
+from offline_dqn.agents.modes import evaluating
 from offline_dqn.agents.policy import Policy
 from offline_dqn.data.memory import discounted_returns
 from offline_dqn.data.selection import Selection
@@ -125,14 +126,8 @@ def evaluate_policy(
     module = act if isinstance(act, nn.Module) else nn.Identity()
     device = next((weight.device for weight in module.parameters()), torch.device("cpu"))
     decide = partial(_decide, act, count_actions(environment), device)
-    modes = {part: part.training for part in module.modules()}
-    module.eval()
-    try:
-        with torch.no_grad(), Randomness(seed, device).active():
-            played = sorted(match._episodes(environment, lambda count: decide, gamma=1.0))
-    finally:
-        for part, training in modes.items():
-            part.training = training
+    with evaluating(module), Randomness(seed, device).active():
+        played = sorted(match._episodes(environment, lambda count: decide, gamma=1.0))
     return np.array([episode.score for episode in played])
 
 
