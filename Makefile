@@ -30,6 +30,8 @@ lint: setup
 
 bench: setup
 	$(VENV_PYTHON) -m benchmarks.cpu
+	$(VENV_PYTHON) -m benchmarks.tricks
+	$(VENV_PYTHON) -m benchmarks.collect
 	$(VENV_PYTHON) -m benchmarks.scale
 	$(VENV_PYTHON) -m benchmarks.commands
 	$(VENV_PYTHON) -m benchmarks.agreement

@@ -60,7 +60,7 @@ if torch.cpu.get_capabilities().get("avx512_bf16"):
 
 
 def frames_of(game: str) -> Path:
-    """The play of the catalogue's agent, or where it has none, of one that learns meanwhile."""
+    """The play of the catalogue's agent or, in two games, of one that learns meanwhile."""
     has_agent = game in ("pong", "breakout", "qbert")
     player = [f"policy={game}-replay"] if has_agent else ["exploration.decay_steps=10000"]
     return played(game, 40_000, *player)

@@ -14,7 +14,7 @@ import pandas as pd
 from benchmarks import score_tables, speed_tables
 from benchmarks.score_tables import table
 from offline_dqn.analysis import figures
-from offline_dqn.analysis.tables import with_spread
+from offline_dqn.analysis.tables import number, with_spread
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
@@ -96,7 +96,46 @@ def ranking() -> str:
     )
 
 
-TABLES = {each.__name__: each for each in (scale, commands, scores, ranking)}
+def values() -> str:
+    columns = {
+        "predicted_q": "predicted Q",
+        "earned_return": "return earned",
+        "greedy": "Q less its greedy target: at greedy actions",
+        "others": "at others",
+        "compounded": "the first, compounded",
+    }
+    return table(
+        [
+            {"learner": learner.replace("algo=", "").replace("algo.", "")}
+            | {"score": number(row["score"], 0)}
+            | {title: number(row[key], 2) for key, title in columns.items()}
+            for learner, row in stored("values")["rows"].items()
+        ]
+    )
+
+
+def tricks() -> str:
+    ratios = stored("tricks")["time_without_over_with"]
+    rows = [
+        {"what": what, "in": place, "without it": f"{ratios[name]:.2f}×"}
+        for name, (place, what) in speed_tables.TRICKS.items()
+    ]
+    return table(rows)
+
+
+def collect_steps() -> str:
+    return table(
+        [
+            {"policy": policy} | {part.replace("_", " "): cost for part, cost in costs.items()}
+            for policy, costs in stored("collect_steps")["microseconds_a_step"].items()
+        ]
+    )
+
+
+TABLES = {
+    each.__name__: each
+    for each in (scale, commands, scores, ranking, values, tricks, collect_steps)
+}
 TABLES |= score_tables.TABLES | speed_tables.TABLES
 
 

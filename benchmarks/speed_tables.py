@@ -29,6 +29,27 @@ _LABELS = {
     "bc": "BC",
     "online": "online DQN on all cores, steps a second",
 }
+TRICKS = {
+    "feature_maps": (
+        "fast/feature_maps.py, products.py",
+        "A built-in encoder works on each distinct patch of a batch once, and multiplies only what "
+        "the ReLU lets through. Batches that hardly repeat go to torch",
+    ),
+    "q_learning": (
+        "fast/q_learning.py",
+        "DQN and CQL update without autograd under the scalar head, and under the quantile head "
+        "without dueling",
+    ),
+    "block_target": (
+        "fast/block_target.py",
+        "The target network passes over 256 samples at once, except under soft updates, priorities "
+        "or noise",
+    ),
+    "adam": ("fast/adam.py", "Adam is one pass (timed on BC)"),
+    "quantiles": ("fast/quantiles.py", "The quantile loss is one pass (head=quantile)"),
+    "tile_decoding": ("data/tiles.py", "A kernel pastes tiles into frames"),
+    "shifts": ("data/shifts.py", "A kernel shifts images (shift_pixels=4)"),
+}
 _RIVALS = PEERS | {"released": "release 0.2.1", "plain": "plain PyTorch", "compile": "compiled"}
 
 

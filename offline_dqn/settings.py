@@ -111,7 +111,7 @@ class Learning(Architecture, Machine):
     algo: dict[str, Any]
     double: bool | None
     dr3: NonNegative | None
-    n_step: Annotated[int, Field(ge=1, le=1000)]
+    n_step: Annotated[int, Field(ge=1, le=1000)] | None
     gamma: Probability
     batch_size: Annotated[int, Field(ge=1, le=65_536)]
     shift_pixels: Annotated[int, Field(ge=0, le=42)]
@@ -125,3 +125,8 @@ class Learning(Architecture, Machine):
     published_for: list[str] | None = None
     given: frozenset[str] = Field(default=frozenset(), exclude=True)
     """The dotted keys that the user set, as against those left at their defaults."""
+
+    @property
+    def steps_in_a_return(self) -> int:
+        """Only Atari has been tuned. Elsewhere, one step keeps the log's bias out of the target."""
+        return self.n_step or (10 if self.observations == ATARI_OBSERVATIONS else 1)

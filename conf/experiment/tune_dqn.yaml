@@ -1,16 +1,17 @@
 # @package _global_
-# One algorithm's share of cpu_benchmark's tuning: four settings, on a seed that is not reported.
+# One algorithm's share of the benchmark's tuning: four settings, on a seed that is not reported.
 defaults:
-  - cpu_benchmark
+  - benchmark
   - _self_
 
 hydra:
   sweeper:
     params:
       seed: 100
-      dataset: pong-replay-v0,breakout-replay-v0
+      dataset: breakout-replay-500k-v0,qbert-replay-500k-v0
       algo: dqn
       n_step: 3,10
-      optimizer.lr: 3e-4,1e-3
+      target.sync_updates: 100,500
 
-eval: {episodes: 10}
+updates: 15000
+eval: {episodes: 20, points: 1}

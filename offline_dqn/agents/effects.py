@@ -38,6 +38,7 @@ def settings_as_used(
     algo = {key: value for key, value in settings.algo.items() if key not in used}
     used |= {"algo": algo, "observations": data.observations}
     settings = settings.model_copy(update=used | {"max_value": _max_value(settings, data)})
+    settings = settings.model_copy(update={"n_step": settings.steps_in_a_return})
     _check_network(settings, algorithm)
     return settings
 

@@ -25,7 +25,7 @@ def held_out_metrics(
 ) -> dict[str, float]:
     """The loss, the TD error, and how often the learner's `policy` takes the logged action."""
     device = learner.sampler.device
-    sampler = Sampler([data.memory(device)], settings.n_step, settings.gamma)
+    sampler = Sampler([data.memory(device)], settings.steps_in_a_return, settings.gamma)
     averages = Averages(device)
     # A loss may draw random numbers, and looking must not change what is learned.
     with policy.evaluating(), Randomness(settings.seed, device).active():

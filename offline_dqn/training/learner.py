@@ -216,7 +216,9 @@ class Learner:
 def build_learner(
     algorithm: Algorithm, data: Selection, settings: Learning, device: torch.device
 ) -> Learner:
-    sampler = Sampler([data.memory(device)], settings.n_step, settings.gamma, settings.shift_pixels)
+    sampler = Sampler(
+        [data.memory(device)], settings.steps_in_a_return, settings.gamma, settings.shift_pixels
+    )
     usable = data.rows().to(device)
     rows: RowChoice = UniformRows(usable)
     if settings.prioritized.enabled:

@@ -71,7 +71,7 @@ class OnlinePhase:
             policy.protocol,
             min(online.replay_capacity, online.steps),
             online.emulators,
-            settings.n_step,
+            settings.steps_in_a_return,
             settings.gamma,
             device,
             lost_life_ends_returns,
@@ -80,7 +80,9 @@ class OnlinePhase:
         logged = logged if online.dataset_share else None
         if logged is not None:
             memories.append(logged.memory(device))
-        sampler = Sampler(memories, settings.n_step, settings.gamma, settings.shift_pixels)
+        sampler = Sampler(
+            memories, settings.steps_in_a_return, settings.gamma, settings.shift_pixels
+        )
         exponent = settings.prioritized.exponent * settings.prioritized.enabled
         self._admitted = WeightedRows(len(sampler if exponent else memories[0]), exponent, device)
         rows: RowChoice = self._admitted

@@ -6,12 +6,14 @@ from pathlib import Path
 import pytest
 import yaml
 from omegaconf import OmegaConf
-from support import ROOT, listed
+from support import ROOT, collect_file, listed
 
 from offline_dqn import UserError, load_results
 from offline_dqn.cli.config import CONF, compose
+from offline_dqn.runs.identity import effective_settings
 from offline_dqn.runs.settings import TrainSettings
 from offline_dqn.schema import flattened
+from offline_dqn.training.plan import plan_run
 
 STORED_RUNS = ROOT / "benchmarks" / "runs"
 
@@ -20,6 +22,7 @@ STORED_RUNS = ROOT / "benchmarks" / "runs"
 def test_an_experiment_composes_alike_with_and_without_hydra(experiment):
     one = {"seed": 0, "dataset": "a.h5", "game": "pong", "subset.fraction": 0.1, "algo": "cql"}
     one |= {"experiment": experiment, "n_step": 2, "optimizer.lr": 0.5, "algo.alpha": 2}
+    one |= {"target.sync_updates": 7}
     [config] = listed("train", [f"{key}={value}" for key, value in one.items()])
     assert compose("train", one) == config
     TrainSettings.check(config)
@@ -27,51 +30,56 @@ def test_an_experiment_composes_alike_with_and_without_hydra(experiment):
 
 @pytest.mark.parametrize("experiment", sorted(path.name for path in STORED_RUNS.iterdir()))
 def test_stored_runs_have_their_experiments_settings(experiment):
-    """Every run of its grid is there, and no other."""
+    """Every run of its grid is there, and no other. The benchmark has only its first seeds."""
     stored = {
         str(entry.record.folder.path): entry.record.plan
         for entry in load_results(STORED_RUNS / experiment).entries
     }
-    grid = grid_of(experiment)
-    assert len(stored) == len(grid) > 0
-    for point in grid:
+    found = 0
+    for point in grid_of(experiment):
         wanted = flattened(compose("train", {"experiment": experiment} | point))
-        names = point["dataset"] if isinstance(point["dataset"], list) else [point["dataset"]]
-        [_] = [
+        names = wanted["dataset"] if isinstance(wanted["dataset"], list) else [wanted["dataset"]]
+        matches = [
             plan
             for plan in stored.values()
             if sorted(plan["dataset"].split("+")) == sorted(Path(name).stem for name in names)
             and all(
                 wanted.get(key) in (None, value)  # null leaves it to the algorithm
-                for key, value in flattened(plan["settings"]).items()
+                for key, value in effective_settings(plan).items()
             )
         ]
+        assert len(matches) == 1 or (not matches and experiment == "benchmark" and point["seed"])
+        found += len(matches)
+    assert found == len(stored) > 0
 
 
 def grid_of(experiment):
-    params = {}
-    for name in ("cpu_benchmark", experiment):
-        content = yaml.safe_load((CONF / "experiment" / f"{name}.yaml").read_bytes())
-        params |= content["hydra"]["sweeper"]["params"]
+    content = yaml.safe_load((CONF / "experiment" / f"{experiment}.yaml").read_bytes())
+    params = content["hydra"]["sweeper"]["params"]
     values = [OmegaConf.to_container(OmegaConf.create(f"[{it}]")) for it in params.values()]
     return [dict(zip(params, each, strict=True)) for each in itertools.product(*values)]
 
 
-@pytest.mark.parametrize(
-    ("experiment", "prefix", "settings", "runs"),
-    [("cpu_benchmark", "tune", 4, 8), ("pong_longer", "tune_longer", 2, 2)],
-)
-def test_an_experiment_pins_what_its_tuning_chose_with_equal_budgets(
-    experiment, prefix, settings, runs
-):
-    for algo in {point["algo"] for point in grid_of(experiment)}:
-        tuning = load_results(STORED_RUNS / f"{prefix}_{algo}")
-        means = tuning.runs.groupby("label").normalized_score.mean()
-        assert (len(means), len(tuning.runs), set(tuning.runs.seed)) == (settings, runs, {100})
-        best = tuning.settings[tuning.runs.label == means.idxmax()].iloc[0]
-        pinned = flattened(compose("train", {"experiment": experiment, "algo": algo}))
-        for key in {"n_step", "optimizer.lr", "algo.alpha"} & pinned.keys():
-            assert pinned[key] == best[key]
+@pytest.mark.parametrize("algo", ["dqn", "bc", "cql"])
+def test_the_benchmark_pins_what_its_tuning_chose_with_equal_budgets(algo):
+    tuning = load_results(STORED_RUNS / f"tune_{algo}")
+    means = tuning.runs.groupby("label").normalized_score.mean()
+    assert (len(means), len(tuning.runs), set(tuning.runs.seed)) == (4, 8, {100})
+    best = tuning.entries[(tuning.runs.label == means.idxmax()).idxmax()].record.settings
+    pinned = flattened(compose("train", {"experiment": "benchmark", "algo": algo}))
+    for key in {"n_step", "optimizer.lr", "algo.alpha", "target.sync_updates"} & best.keys():
+        assert pinned[key] == best[key]
+
+
+def test_returns_are_as_long_as_the_benchmarks_on_atari_and_one_step_elsewhere(breakout, tmp_path):
+    def used(dataset, **keys):
+        settings = TrainSettings.check(compose("train", {"dataset": str(dataset.path)} | keys))
+        return plan_run(settings).record["settings"]["n_step"]
+
+    cart = collect_file(tmp_path / "cart.h5", env="CartPole-v1", policy="random", steps=50)
+    tuned = compose("train", {"experiment": "benchmark"})["n_step"]
+    assert [used(breakout, algo="dqn"), used(breakout, algo="cql")] == [tuned, tuned]
+    assert [used(cart), used(cart, n_step=4), used(breakout, n_step=1)] == [1, 4, 1]
 
 
 def test_the_papers_grid_ties_alpha_to_the_share_of_data():

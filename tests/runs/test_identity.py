@@ -18,7 +18,12 @@ from offline_dqn.training.learner import Learner
 from offline_dqn.training.offline import train
 from offline_dqn.training.plan import plan_run
 
-RELEASED = {"updates": 2, "optimizer": {"lr": 1e-30}, "eval": {"episodes": 1, "points": 1}}
+RELEASED = {
+    "n_step": 1,
+    "updates": 2,
+    "optimizer": {"lr": 1e-30},
+    "eval": {"episodes": 1, "points": 1},
+}
 
 
 def plan(dataset, data=None, kind=TrainSettings, **keys):
@@ -116,7 +121,8 @@ def test_a_released_run_is_skipped_rescored_and_extended(released, monkeypatch, 
 
 
 def test_a_released_run_and_its_repeat_pool_as_one(released):
-    today = plan(STORED / "format1.h5", updates=2, optimizer__lr=1e-30, out=str(released.parent))
+    keys = {"updates": 2, "n_step": 1, "optimizer__lr": 1e-30, "out": str(released.parent)}
+    today = plan(STORED / "format1.h5", **keys)
     assert (today.folder.path, today.pending) == (released, "evaluate")
     stored = read_run(released)
     assert today.record["effective_settings"] == stored.settings
@@ -130,7 +136,7 @@ def test_a_released_run_of_a_users_algorithm_is_known_by_its_files_hash(released
     record["code"]["Mine"] = file_sha256(source)
     (released / "run.json").write_text(json.dumps(record))
     keys = {"dataset": str(STORED / "format1.h5"), "out": str(released.parent)}
-    config = compose("train", keys | {"updates": 2, "optimizer.lr": 1e-30})
+    config = compose("train", keys | {"updates": 2, "n_step": 1, "optimizer.lr": 1e-30})
     config["algo"]["source"] = f"{source}:Mine"
     assert plan_run(TrainSettings.check(config)).folder.path == released
     source.write_text(source.read_text().replace("pass", "version = 7"))
@@ -151,7 +157,7 @@ def test_a_stored_format_2_run_is_still_known_and_goes_on(tmp_path):
 
 def test_a_run_whose_policy_was_left_behind_keeps_its_score(released):
     (released / "policy.pt").unlink()
-    more = {"updates": 2, "optimizer__lr": 1e-30, "out": str(released.parent)}
+    more = {"updates": 2, "n_step": 1, "optimizer__lr": 1e-30, "out": str(released.parent)}
     with pytest.raises(UserError, match=r"policy\.pt is missing"):
         train(plan(STORED / "format1.h5", **more), show_progress=False)
     assert read_run(released).result["episode_scores"] == [0]

@@ -1,3 +1,3 @@
 # @package _global_
-algo: {alpha: 0.1}
+target: {sync_updates: 500}
 optimizer: {lr: 1.0e-3}

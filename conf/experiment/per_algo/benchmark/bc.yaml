@@ -1,0 +1,2 @@
+# @package _global_
+optimizer: {lr: 5.0e-4}

@@ -1,0 +1,3 @@
+name: soft_backup
+source: soft_backup.py:SoftBackup
+alpha: 1.0
