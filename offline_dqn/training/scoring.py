@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, wait
 from functools import cache
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ from offline_dqn.training.value_estimation import estimate_value
 WORTH_A_PROCESS_SECONDS = 5.0
 """A shorter run would be over before another process had imported torch. A GPU never waits."""
 _IDLE_PLAYER_SECONDS = 120
+_BEFORE_QUEUES_CLOSE = 20
 
 
 class Scoring:
@@ -257,9 +259,12 @@ def _submit(count: int, *task: Any) -> Future[list[Row]]:
 @cache
 def _players(count: int) -> ProcessPoolExecutor:
     """Shared by the runs of this process. Unlike Python's own pool, it never reruns the script."""
-    return ProcessPoolExecutor(
+    pool = ProcessPoolExecutor(
         count, timeout=_IDLE_PLAYER_SECONDS, initializer=_serve, initargs=(os.getpid(),)
     )
+    # A sweep's worker joins its children as it ends, before the pool's own exit hook would run.
+    Finalize(None, pool.shutdown, exitpriority=_BEFORE_QUEUES_CLOSE)
+    return pool
 
 
 def _serve(parent: int) -> None:

@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import sys
 import time
 import types
@@ -292,3 +293,18 @@ def test_a_run_that_was_deleted_from_wandb_starts_again(cartpole, tmp_path, monk
     shutil.rmtree(run.folder)
     quick_fit(cartpole, tmp_path, **keys)
     assert (len(used), logged[-1]["updates"], logged[-1]["score"]) == (3, 16, run.score)
+
+
+def test_a_sweeps_worker_ends_without_waiting_for_its_idle_players():
+    code = """
+import multiprocessing
+from offline_dqn.training import scoring
+scoring._IDLE_PLAYER_SECONDS = None
+play = lambda: scoring._players(1).submit(int).result()
+worker = multiprocessing.get_context("fork").Process(target=play)
+worker.start()
+worker.join(120)
+worker.kill()
+assert worker.exitcode == 0
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
