@@ -10,9 +10,9 @@ from support import ROOT, collect_file, listed
 
 from offline_dqn import UserError, load_results
 from offline_dqn.cli.config import CONF, compose
-from offline_dqn.runs.identity import effective_settings
 from offline_dqn.runs.settings import TrainSettings
 from offline_dqn.schema import flattened
+from offline_dqn.storage.cards import find_card
 from offline_dqn.training.plan import plan_run
 
 STORED_RUNS = ROOT / "benchmarks" / "runs"
@@ -45,10 +45,13 @@ def test_stored_runs_have_their_experiments_settings(experiment):
             if sorted(plan["dataset"].split("+")) == sorted(Path(name).stem for name in names)
             and all(
                 wanted.get(key) in (None, value)  # null leaves it to the algorithm
-                for key, value in effective_settings(plan).items()
+                for key, value in flattened(plan["settings"]).items()
+                if (plan["settings"]["algo"]["name"], key) != ("bc", "n_step")  # BC never reads it
             )
         ]
         assert len(matches) == 1 or (not matches and experiment == "benchmark" and point["seed"])
+        if matches and (card := len(names) == 1 and find_card(names[0])):
+            assert matches[0]["dataset_hash"] == card["content_hash"]
         found += len(matches)
     assert found == len(stored) > 0
 
