@@ -6,7 +6,6 @@ The two sides take turns in one process, on play by the catalogue's Qbert agent.
 """
 
 import time
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from statistics import median
 from typing import Any, NamedTuple
@@ -54,8 +53,8 @@ TRICKS = {
 }
 
 
-def seconds(learner: Learner, context: Callable[[], AbstractContextManager[Any]]) -> float:
-    with context():
+def seconds(learner: Learner, context: AbstractContextManager[Any]) -> float:
+    with context:
         started = time.thread_time()
         learner.advance(UPDATES, 0)
         return time.thread_time() - started
@@ -66,7 +65,7 @@ def worth(trick: Trick) -> float:
     plan = plan_run(TrainSettings.check(compose("train", keys)))
     learner = build_learner(plan.algorithm, plan.data, plan.settings, CPU)
     ratios = (
-        seconds(learner, lambda: patch.object(*trick[:3])) / seconds(learner, nullcontext)
+        seconds(learner, patch.object(*trick[:3])) / seconds(learner, nullcontext())
         for _ in range(TURNS)
     )
     return round(median(ratios), 2)

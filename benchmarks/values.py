@@ -3,6 +3,8 @@
 python -m benchmarks.values    # it resumes, and shares its runs with the benchmark's tuning
 """
 
+from itertools import islice
+
 import torch
 
 from benchmarks.measuring import store
@@ -24,7 +26,7 @@ def surplus(run: RunFolder) -> dict[str, float]:
     network = load_policy(run.path).network
     batches = load_dataset(*config["dataset"]).batches(256, config["n_step"], config["gamma"])
     gaps, greedy, discounts = [], [], []
-    for _, batch in zip(range(BATCHES), batches, strict=False):
+    for batch in islice(batches, BATCHES):
         q_values, next_q = network(batch.observations)[..., 0], network(batch.next_observations)
         targets = batch.rewards + batch.discounts * next_q[..., 0].amax(1)
         gaps.append(at_actions(q_values, batch.actions) - targets)
