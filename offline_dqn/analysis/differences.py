@@ -16,6 +16,7 @@ from offline_dqn.analysis.statistics import (
     Strata,
     enough,
     iqm,
+    middle_half,
     probability_of_improvement,
 )
 
@@ -75,11 +76,10 @@ def _variances(centre: Centre, strata: Strata) -> list[float]:
     """What each dataset adds to the variance of the centre."""
     if centre is not iqm:
         return [runs.var(ddof=1) / len(runs) / len(strata) ** 2 for runs in strata]
-    ranked = np.sort(np.concatenate(strata))
-    cut = len(ranked) // 4
-    kept = len(ranked) - 2 * cut
-    middle = (runs.clip(ranked[cut], ranked[-1 - cut]) for runs in strata)
-    return [runs.var(ddof=1) * len(runs) / kept**2 for runs in middle]
+    ranked, weights = middle_half(strata)
+    low, high = ranked[weights > 1e-9][[0, -1]]
+    share = len(ranked) / len(strata) / weights.sum()
+    return [runs.clip(low, high).var(ddof=1) / len(runs) * share**2 for runs in strata]
 
 
 def _lowest_plausible(centre: Centre, ours: Strata, theirs: Strata, bound: float) -> float:

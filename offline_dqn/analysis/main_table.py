@@ -83,7 +83,7 @@ def build(
             for label, strata in scope.strata.items()
         }
         data = np.array([normalized_score(*behaviour.loc[name]) for name in scope.datasets])
-        if not np.isnan(data).any():  # weighed as if each dataset had as many runs as the others
+        if not np.isnan(data).any():  # four of each, so that exact quarters are cut
             cells[DATA] = Figures(float(statistics.iqm([data.repeat(4)])), nan, 2)
         count = f" ({len(scope.datasets)} datasets)" * (len(scope.datasets) > 1)
         rows.append(Row(f"IQM, {scope.title}{count}", cells, is_aggregate=True))

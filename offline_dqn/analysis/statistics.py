@@ -26,10 +26,21 @@ class Estimate(NamedTuple):
 
 
 def iqm(strata: Strata) -> np.ndarray:
-    """The mean of the middle half of all runs."""
-    ranked = np.sort(np.concatenate(strata, -1))
-    cut = ranked.shape[-1] // 4
-    return ranked[..., cut : ranked.shape[-1] - cut].mean(-1)
+    """The mean of the middle half of all runs, where each dataset weighs the same."""
+    ranked, weights = middle_half(strata)
+    return (ranked * weights).sum(-1) / weights.sum(-1)
+
+
+def middle_half(strata: Strata) -> tuple[np.ndarray, np.ndarray]:
+    """All runs in order, and the weight that each has left once the outer quarters are cut.
+
+    With as many runs on every dataset, a run weighs 1, and whole runs are cut as in rliable.
+    """
+    scores, sizes = np.concatenate(strata, -1), np.array([runs.shape[-1] for runs in strata])
+    weights, cut = (sizes.mean() / sizes).repeat(sizes), sizes.sum() // 4
+    if np.ptp(sizes):
+        weights = weights[np.argsort(scores)]
+    return np.sort(scores), np.diff(weights.cumsum(-1).clip(cut, sizes.sum() - cut), prepend=cut)
 
 
 def median(strata: Strata) -> np.ndarray:

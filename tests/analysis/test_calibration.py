@@ -57,6 +57,19 @@ def test_the_interval_holds_a_true_gap_under_unequal_counts_and_spreads(
     assert np.mean([low <= 1.5 <= high for _, low, high in found]) >= 0.95
 
 
+def test_the_interval_holds_a_true_gap_when_each_method_has_more_seeds_on_another_dataset():
+    rng = np.random.default_rng(0)
+
+    def runs(seeds, gap):
+        return [rng.normal(2 * level + gap, 1, count) for level, count in enumerate(seeds)]
+
+    found = [
+        differences.difference(iqm, runs((3, 4, 9), 1.5), runs((9, 4, 3), 0)) for _ in range(100)
+    ]
+    assert np.mean([value for value, _, _ in found]) == pytest.approx(1.5, abs=0.15)
+    assert np.mean([low <= 1.5 <= high for _, low, high in found]) >= 0.95
+
+
 @pytest.mark.parametrize("shape", ["normal", "skewed", "very skewed"])
 @pytest.mark.parametrize("datasets", [1, 3])
 def test_a_gap_of_two_and_a_half_deviations_is_found_from_five_seeds(shape, datasets):

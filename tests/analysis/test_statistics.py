@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from offline_dqn.analysis import statistics
 from offline_dqn.envs.games import normalized_score
@@ -10,11 +11,27 @@ STRATA = [np.array([0.0, 0.2, 0.4, 3.0]), np.array([0.1, 0.3]), np.array([1.0, 2
 
 
 def test_aggregates_by_hand():
-    assert statistics.iqm(STRATA) == pytest.approx((0.2 + 0.3 + 0.4 + 1.0) / 4)
+    # A run of the last two datasets counts twice: 0 .1 .1 | .2 .3 .3 .4 1 1 | 2 2 3.
+    assert statistics.iqm(STRATA) == pytest.approx((0.2 + 0.3 + 0.3 + 0.4 + 1 + 1) / 6)
     assert statistics.median(STRATA) == pytest.approx(0.9)
     assert statistics.mean(STRATA) == pytest.approx((0.9 + 0.2 + 1.5) / 3)
     assert statistics.optimality_gap(STRATA) == pytest.approx((0.6 + 0.8 + 0) / 3)
     assert statistics.profile(STRATA, np.array([0.2, 2.0])) == pytest.approx([2 / 3, 1 / 12])
+
+
+@pytest.mark.parametrize("seeds", [1, 2, 3, 5])
+def test_the_iqm_of_as_many_runs_on_each_dataset_is_scipys(seeds):
+    scores = np.random.default_rng(0).normal(size=(5, seeds))
+    assert statistics.iqm(list(scores)) == pytest.approx(stats.trim_mean(scores.ravel(), 0.25))
+
+
+@pytest.mark.parametrize("name", statistics.AGGREGATES)
+def test_more_seeds_on_one_dataset_do_not_make_it_weigh_more(name):
+    aggregate = statistics.AGGREGATES[name]
+    strata = list(np.random.default_rng(0).normal(size=(3, 4)))
+    for which in range(3):
+        more = [np.tile(runs, 5 if index == which else 1) for index, runs in enumerate(strata)]
+        assert aggregate(more) == pytest.approx(aggregate(strata))
 
 
 def test_probability_of_improvement_by_hand():
