@@ -1,7 +1,7 @@
 """The docs' tables of scores, from the packs in `runs/` and the catalogue's cards.
 
 A marker names the experiments to read, and may add keys of `report`, as in
-`<!-- table cpu_benchmark datasets=*-replay algos=dqn,cql -->`.
+`<!-- table benchmark datasets=pong algos=dqn,cql -->`.
 """
 
 from functools import cache
@@ -17,7 +17,7 @@ from offline_dqn.analysis.methods import methods
 from offline_dqn.analysis.results import Results
 from offline_dqn.analysis.tables import digits_for, number
 from offline_dqn.envs.games import normalized_score
-from offline_dqn.storage.cards import CATALOGUE, all_cards
+from offline_dqn.storage.cards import find_card
 
 RUNS = Path(__file__).parent / "runs"
 
@@ -78,32 +78,26 @@ def tuning(*words: str) -> str:
 
 
 def catalogue() -> str:
-    return table(
-        [
-            {
-                "name": name,
-                "transitions": f"{card['transitions']:,}",
-                "its score": _score(card["behaviour_score"]),
-                "its agent's": _score(card["agent_score"]),
-                "human-normalised": f"{normalized_score(card['game'], card['agent_score']):.0%}",
-                "file": f"{(CATALOGUE / card['file']).stat().st_size / 1e3:,.0f} kB",
+    """The scores of each game's newest entries, and of their agent."""
+    published = pd.read_csv(RUNS.with_name("published_scores.csv"))
+    rows = []
+    for row in published[published.source == "google/dopamine"].itertuples():
+        cards = {
+            kind.replace("expert", "final"): card
+            for kind in ("replay", "replay-500k", "expert", "final")
+            if (card := find_card(f"{row.game}-{kind}"))
+        }
+        agent = cards["replay"]["agent_score"]
+        rows.append(
+            {"game": row.game}
+            | {kind: _score(card["behaviour_score"]) for kind, card in cards.items()}
+            | {
+                "the agent": _score(agent),
+                "human-normalised": f"{normalized_score(row.game, agent):.0%}",
+                "DQN Replay's agent, by google/dopamine": _score(row.score),
             }
-            for name, card in all_cards().items()
-        ]
-    )
-
-
-def published() -> str:
-    scores = pd.read_csv(RUNS.with_name("published_scores.csv"))
-    return table(
-        [
-            {"source": source, "data": data, "algorithm": algorithm}
-            | {row.game: _score(row.score) for row in own.itertuples()}
-            for (source, data, algorithm), own in scores.groupby(
-                ["source", "data", "algorithm"], sort=False
-            )
-        ]
-    )
+        )
+    return table(rows)
 
 
 def _score(value: float | None) -> str:
@@ -111,6 +105,5 @@ def _score(value: float | None) -> str:
 
 
 TABLES = {"table": main_table} | {
-    each.__name__: each
-    for each in (headline, verdicts, aggregates, settings, tuning, catalogue, published)
+    each.__name__: each for each in (headline, verdicts, aggregates, settings, tuning, catalogue)
 }

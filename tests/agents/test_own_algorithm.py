@@ -1,5 +1,6 @@
 """The examples, run as the docs tell users to run them."""
 
+import re
 import shutil
 
 import pandas as pd
@@ -13,10 +14,16 @@ from offline_dqn.cli.sweep import train_command
 EXAMPLES = ROOT / "examples"
 
 
-def test_the_docs_show_the_example_as_it_is():
+def test_the_algorithm_in_the_docs_trains_and_logs_its_term(breakout, tmp_path):
     docs = (ROOT / "docs" / "algorithms.md").read_text(encoding="utf-8")
-    for name in ("algo/munchausen.py", "algo/munchausen.yaml", "network/strided.py"):
-        assert (EXAMPLES / name).read_text(encoding="utf-8") in docs
+    folder = tmp_path / "mine" / "algo"
+    folder.mkdir(parents=True)
+    for language, name in (("python", "small.py"), ("yaml", "small.yaml")):
+        [listing] = re.findall(rf"```{language}\n(.*?)```", docs, re.DOTALL)
+        (folder / name).write_text(listing)
+    words = ["algo=small", f"dataset={breakout.path}", "updates=8", "eval.episodes=0", "threads=1"]
+    train_command(["--config-dir", str(folder.parent), *words, f"out={tmp_path}/runs"])
+    assert load_results(tmp_path / "runs").curves["size"].max() > 0
 
 
 def test_own_algorithms_train_and_report_and_only_a_real_edit_makes_a_new_run(breakout, tmp_path):
