@@ -29,7 +29,7 @@ class Size(NamedTuple):
 
 SIZES = {
     "small": Size(1_000, 1_000, "data.h5", 10, 2, Path("sweep"), 1, "small"),
-    "large": Size(100_000, 20_000, "million.h5", 2_000, 40, RUNS / "cpu_benchmark", 30, "impala"),
+    "large": Size(100_000, 20_000, "million.h5", 2_000, 40, RUNS / "benchmark", 30, "impala"),
 }
 
 

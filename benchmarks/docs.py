@@ -6,6 +6,7 @@ A link to `EXPERIMENT.FIGURE.svg` stands for that figure of the report on a stor
 import json
 import re
 import shlex
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import pandas as pd
 from benchmarks import score_tables, speed_tables
 from benchmarks.score_tables import table
 from offline_dqn.analysis import figures
-from offline_dqn.analysis.tables import number, with_spread
+from offline_dqn.analysis.tables import markdown, number, with_spread
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
@@ -66,17 +67,14 @@ def commands() -> str:
 
 
 def scores() -> str:
-    runs = pd.read_csv(RESULTS / "algorithms.csv")
-    return table(
-        [
-            {
-                "settings": name,
-                "score": with_spread(own.score.mean(), own.score.std()),
-                "each seed": ", ".join(f"{score:.1f}" for score in own.sort_values("seed").score),
-            }
-            for name, own in runs.groupby("settings", sort=False)
-        ]
-    )
+    """In two halves, side by side."""
+    runs = pd.read_csv(RESULTS / "algorithms.csv").groupby("settings", sort=False).score
+    cells = [(name, with_spread(own.mean(), own.std())) for name, own in runs]
+    half = (len(cells) + 1) // 2
+    rows = [
+        left + right for left, right in zip_longest(cells[:half], cells[half:], fillvalue=("", ""))
+    ]
+    return markdown(pd.DataFrame(rows, columns=["settings", "score"] * 2))
 
 
 def ranking() -> str:

@@ -12,8 +12,6 @@ import pandas as pd
 
 from offline_dqn import load_results
 from offline_dqn.analysis import tables
-from offline_dqn.analysis.findings import findings
-from offline_dqn.analysis.methods import methods
 from offline_dqn.analysis.results import Results
 from offline_dqn.analysis.tables import digits_for, number
 from offline_dqn.envs.games import normalized_score
@@ -40,27 +38,14 @@ def main_table(*words: str) -> str:
     return results(*words).main_table.markdown()
 
 
-def headline(*words: str) -> str:
-    return "".join(f"- {tables.markdown_text(each.text)}\n" for each in findings(results(*words)))
-
-
 def verdicts(*words: str) -> str:
+    """Those that the seeds are enough for."""
     found = tables.readable_comparisons(results(*words).comparisons)
     rows: dict[str, dict[str, str]] = {}
-    for row in found.itertuples():
+    for row in found[found.verdict != "too few runs"].itertuples():
         cells = rows.setdefault(row.data, {"data": row.data})
         cells[f"{row.method} less {row.baseline}"] = f"{row.difference}: {row.verdict}"
     return table(list(rows.values()))
-
-
-def aggregates(*words: str) -> str:
-    found = tables.readable_aggregates(results(*words).aggregates)
-    return tables.markdown(found[["data", "algorithm", "IQM", "mean", "optimality gap"]])
-
-
-def settings(*words: str) -> str:
-    """Those in which the table's columns differ."""
-    return tables.markdown(methods(results(*words)).own_settings)
 
 
 def tuning(*words: str) -> str:
@@ -104,6 +89,4 @@ def _score(value: float | None) -> str:
     return "–" if value is None else number(value, min(digits_for([value]), 1))
 
 
-TABLES = {"table": main_table} | {
-    each.__name__: each for each in (headline, verdicts, aggregates, settings, tuning, catalogue)
-}
+TABLES = {"table": main_table} | {each.__name__: each for each in (verdicts, tuning, catalogue)}

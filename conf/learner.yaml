@@ -23,7 +23,7 @@ max_value: null  # their bins span plus and minus this value; null is 10, or fro
 double: null  # null, here and below, leaves it to the algorithm: off, except in bcq
 dr3: null  # weight of the DR3 regulariser; Dopamine's labs/offline_rl uses 0.1
 gamma: 0.99  # discount for each agent step
-n_step: null  # agent steps; null is 10 on Atari's screens, as the benchmark's tuning chose, else 1
+n_step: null  # agent steps; null is 3 on Atari's screens, the best for DQN and CQL together, else 1
 batch_size: 32  # transitions
 shift_pixels: 0  # random-shift augmentation; DrQ uses 4
 

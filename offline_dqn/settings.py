@@ -129,4 +129,4 @@ class Learning(Architecture, Machine):
     @property
     def steps_in_a_return(self) -> int:
         """Only Atari has been tuned. Elsewhere, one step keeps the log's bias out of the target."""
-        return self.n_step or (10 if self.observations == ATARI_OBSERVATIONS else 1)
+        return self.n_step or (3 if self.observations == ATARI_OBSERVATIONS else 1)

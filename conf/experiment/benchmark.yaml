@@ -19,7 +19,6 @@ updates: 50000
 network: small
 centre_small: true
 gamma: 0.99
-n_step: 10
 batch_size: 32
 shift_pixels: 0
 optimizer: {name: adam, final_lr_fraction: 0.0, eps: 1.5e-4}

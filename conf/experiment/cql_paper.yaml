@@ -1,6 +1,7 @@
 # @package _global_
-# The Atari grid of Kumar et al. (2020): 150 runs of 12.5M updates. docs/results.md has its cost,
-# and the command that collects its data.
+# The Atari grid of Kumar et al. (2020): 150 runs of 12.5M updates. Do not report a shorter run under
+# this name. First collect the data:
+#   python -m offline_dqn.collect -m recipe=paper game=pong,breakout,qbert,seaquest,asterix 'out=data/paper/${game}.h5'
 defaults:
   - _self_
   - override /experiment/per_algo: cql_paper/${algo}

@@ -1,6 +1,7 @@
 # @package _global_
-# One network on five games, beside one for each game; docs/results.md has the command that collects
-# the last two datasets. Each game gets 3,000 updates' worth of samples either way.
+# One network on five games, beside one for each game. Each game gets 3,000 updates' worth of samples
+# either way. First collect the last two datasets:
+#   python -m offline_dqn.collect -m game=seaquest,asterix steps=200000 steps_per_update=16 threads=1
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -1,6 +1,7 @@
 """The shipped experiments, and the stored runs that the docs say came from them."""
 
 import itertools
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -16,13 +17,18 @@ from offline_dqn.storage.cards import find_card
 from offline_dqn.training.plan import plan_run
 
 STORED_RUNS = ROOT / "benchmarks" / "runs"
+TUNED = {
+    "dqn": ("n_step", "target.sync_updates"),
+    "bc": ("optimizer.lr",),
+    "cql": ("n_step", "algo.alpha"),
+}
 
 
 @pytest.mark.parametrize("experiment", sorted(p.stem for p in CONF.glob("experiment/*.yaml")))
 def test_an_experiment_composes_alike_with_and_without_hydra(experiment):
     one = {"seed": 0, "dataset": "a.h5", "game": "pong", "subset.fraction": 0.1, "algo": "cql"}
     one |= {"experiment": experiment, "n_step": 2, "optimizer.lr": 0.5, "algo.alpha": 2}
-    one |= {"target.sync_updates": 7}
+    one |= {"target.sync_updates": 7, "updates": 9}
     [config] = listed("train", [f"{key}={value}" for key, value in one.items()])
     assert compose("train", one) == config
     TrainSettings.check(config)
@@ -30,7 +36,7 @@ def test_an_experiment_composes_alike_with_and_without_hydra(experiment):
 
 @pytest.mark.parametrize("experiment", sorted(path.name for path in STORED_RUNS.iterdir()))
 def test_stored_runs_have_their_experiments_settings(experiment):
-    """Every run of its grid is there, and no other. The benchmark has only its first seeds."""
+    """Every run of its grid is there, and no other. The benchmark lacks seeds 3 and 4."""
     stored = {
         str(entry.record.folder.path): entry.record.plan
         for entry in load_results(STORED_RUNS / experiment).entries
@@ -49,7 +55,7 @@ def test_stored_runs_have_their_experiments_settings(experiment):
                 if (plan["settings"]["algo"]["name"], key) != ("bc", "n_step")  # BC never reads it
             )
         ]
-        assert len(matches) == 1 or (not matches and experiment == "benchmark" and point["seed"])
+        assert len(matches) == (0 if experiment == "benchmark" and point["seed"] > 2 else 1)
         if matches and (card := len(names) == 1 and find_card(names[0])):
             assert matches[0]["dataset_hash"] == card["content_hash"]
         found += len(matches)
@@ -63,24 +69,42 @@ def grid_of(experiment):
     return [dict(zip(params, each, strict=True)) for each in itertools.product(*values)]
 
 
-@pytest.mark.parametrize("algo", ["dqn", "bc", "cql"])
+def tried(experiment, algo):
+    """Each setting's mean score and values, the best first."""
+    results = load_results(
+        STORED_RUNS / experiment, algos=[algo], where={"updates": [15000, 50000]}
+    )
+    assert set(results.runs.seed) == {100}
+    found = []
+    for _, runs in results.runs.groupby("label"):
+        settings = results.entries[runs.index[0]].record.settings
+        assert len(runs) == 2
+        found.append((runs.normalized_score.mean(), {k: settings.get(k) for k in TUNED[algo]}))
+    return sorted(found, key=lambda each: -each[0])
+
+
+@pytest.mark.parametrize("algo", TUNED)
 def test_the_benchmark_pins_what_its_tuning_chose_with_equal_budgets(algo):
-    tuning = load_results(STORED_RUNS / f"tune_{algo}")
-    means = tuning.runs.groupby("label").normalized_score.mean()
-    assert (len(means), len(tuning.runs), set(tuning.runs.seed)) == (4, 8, {100})
-    best = tuning.entries[(tuning.runs.label == means.idxmax()).idxmax()].record.settings
+    first_round = [settings for _, settings in tried(f"tune_{algo}", algo)]
+    [(score, chosen)] = tried("benchmark_doubled", algo)
+    [(rival_score, rival)] = tried("tune_rivals", algo)
+    assert len(first_round) == 4 and chosen in first_round and rival in first_round
+    assert first_round[0] in (chosen, rival) and score > rival_score
     pinned = flattened(compose("train", {"experiment": "benchmark", "algo": algo}))
-    for key in {"n_step", "optimizer.lr", "algo.alpha", "target.sync_updates"} & best.keys():
-        assert pinned[key] == best[key]
+    assert chosen == {key: pinned[key] for key in chosen}
 
 
-def test_returns_are_as_long_as_the_benchmarks_on_atari_and_one_step_elsewhere(breakout, tmp_path):
+def test_returns_are_the_best_for_dqn_and_cql_on_atari_and_one_step_elsewhere(breakout, tmp_path):
     def used(dataset, **keys):
         settings = TrainSettings.check(compose("train", {"dataset": str(dataset.path)} | keys))
         return plan_run(settings).record["settings"]["n_step"]
 
     cart = collect_file(tmp_path / "cart.h5", env="CartPole-v1", policy="random", steps=50)
-    tuned = compose("train", {"experiment": "benchmark"})["n_step"]
+    totals = Counter()
+    for experiment, algo in itertools.product(("benchmark_doubled", "tune_rivals"), ("dqn", "cql")):
+        [(score, settings)] = tried(experiment, algo)
+        totals[settings["n_step"]] += score
+    tuned = max(totals, key=totals.get)
     assert [used(breakout, algo="dqn"), used(breakout, algo="cql")] == [tuned, tuned]
     assert [used(cart), used(cart, n_step=4), used(breakout, n_step=1)] == [1, 4, 1]
 

@@ -179,8 +179,8 @@ def test_fit_refuses_an_instance_where_it_needs_a_class():
 def test_a_class_inherits_no_tuning_and_an_added_algorithm_keeps_an_experiments_values():
     own = compose("train", {"algo": "own", "algo.name": "mine", "recipe": "paper"})
     assert own["optimizer"]["name"] == "adam"
-    steps = {
-        algo: compose("train", {"experiment": "cpu_benchmark", "algo": algo})["n_step"]
-        for algo in ("dqn", "iql", "bc")
+    updates = {
+        algo: compose("train", {"experiment": "fine_tuning", "algo": algo})["updates"]
+        for algo in ("dqn", "iql", "cql")
     }
-    assert steps == {"dqn": 10, "iql": 10, "bc": 1}
+    assert updates == {"dqn": 0, "iql": 3000, "cql": 3000}

@@ -1,2 +1,0 @@
-# @package _global_
-optimizer: {lr: 1.0e-3}

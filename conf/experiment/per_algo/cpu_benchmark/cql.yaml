@@ -1,3 +1,0 @@
-# @package _global_
-algo: {alpha: 1.0}
-optimizer: {lr: 1.0e-3}
