@@ -1,6 +1,6 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV_PYTHON := .venv/bin/python
-INSTALL := $(VENV_PYTHON) -m pip install --constraint constraints.txt --editable
+INSTALL := $(VENV_PYTHON) -m uv pip install --compile-bytecode --editable
 
 .PHONY: setup quickstart test lint bench
 
@@ -9,11 +9,14 @@ setup: .venv/.dev
 $(VENV_PYTHON):
 	$(PYTHON) -m venv .venv
 
-.venv/.core: pyproject.toml constraints.txt | $(VENV_PYTHON)
+.venv/bin/uv: | $(VENV_PYTHON)
+	$(VENV_PYTHON) -m pip install --quiet uv
+
+.venv/.core: pyproject.toml | .venv/bin/uv
 	$(INSTALL) .
 	touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(VENV_PYTHON)
+.venv/.dev: pyproject.toml | .venv/bin/uv
 	$(INSTALL) '.[dev]'
 	touch $@ .venv/.core
 

@@ -1,6 +1,6 @@
 """Which of a learner's settings have an effect, and the values that they end up with."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,10 +19,8 @@ from offline_dqn.errors import UserError
 from offline_dqn.schema import flattened
 from offline_dqn.settings import CLIPPED_VALUE_LIMIT, Learning
 
-Settings = TypeVar("Settings", bound=Learning)
 
-
-def settings_as_used(
+def settings_as_used[Settings: Learning](
     settings: Settings, algorithm: Algorithm, data: Selection | Environment
 ) -> Settings:
     """`settings` with every null filled in. What the network cannot apply is refused.

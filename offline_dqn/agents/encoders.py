@@ -122,7 +122,7 @@ class ConvEncoder(nn.Module):
             self.convs.append(nn.Conv2d(depth, *layer))
             self.activations.append(_activation(layer.channels, layer_norm))
             depth = layer.channels
-        self.convs.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.convs.to(memory_format=torch.channels_last)
         hidden = nn.Linear(math.prod(sides) * depth, width)
         self.hidden = nn.Sequential(hidden, _activation(width, layer_norm))
 
@@ -162,7 +162,7 @@ class ImpalaEncoder(nn.Module):
         for depth, channels in ((first, 16), (16, 32), (32, 32)):
             conv, pool = nn.Conv2d(depth, channels, 3, padding=1), nn.MaxPool2d(3, 2, padding=1)
             self.stages.append(nn.Sequential(conv, pool, Residual(channels), Residual(channels)))
-        self.stages.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.stages.to(memory_format=torch.channels_last)
         self.hidden = nn.Linear(math.prod(math.ceil(side / 8) for side in sides) * 32, width)
 
     def forward(self, observations: Tensor) -> Tensor:

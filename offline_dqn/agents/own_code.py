@@ -12,12 +12,10 @@ from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
 
 from offline_dqn.errors import UserError
 from offline_dqn.files import PACKAGE, file_sha256, json_sha256, user_path
 
-Base = TypeVar("Base")
 _LIBRARIES = tuple(
     f"{Path(folder).resolve()}{os.sep}"
     for folder in (sysconfig.get_path("stdlib"), PACKAGE, site.USER_SITE, *site.getsitepackages())
@@ -37,7 +35,7 @@ def source_of(kind: type) -> str:
     return source
 
 
-def load_class(source: str, base: type[Base], key: str, afresh: bool = True) -> type[Base]:
+def load_class[Base](source: str, base: type[Base], key: str, afresh: bool = True) -> type[Base]:
     """Run a file that the user named, never one that a data file names.
 
     `afresh` takes up edits. A run that has begun keeps the code that it was planned with.

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
+from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -26,8 +27,6 @@ from offline_dqn.files import agent_path
 from offline_dqn.schema import Checked
 from offline_dqn.system import collect_garbage_rarely
 
-Settings = TypeVar("Settings", bound=Checked)
-
 
 @contextmanager
 def as_command() -> Iterator[None]:
@@ -41,7 +40,7 @@ def as_command() -> Iterator[None]:
         sys.exit(130)
 
 
-def run_command(
+def run_command[Settings: Checked](
     command: str,
     schema: type[Settings],
     job: Callable[[Settings], None],
@@ -87,7 +86,9 @@ def run_hydra(command: str, argv: list[str], task: Callable[[Batch], Any]) -> No
         words = [f"hydra.sweep.dir={quote(folder)}", *_plugin_defaults(argv), *argv]
         sys.argv = [original[0], *quote_paths([*words, THROUGH_BATCH_LAUNCHER])]
         try:
-            hydra.main(str(CONF), command, version_base="1.3")(main)()
+            # argparse refuses the help that Hydra 1.3 gives one option, which is no string.
+            with patch("argparse._ActionsContainer._check_help", create=True):
+                hydra.main(str(CONF), command, version_base="1.3")(main)()
             for config, of_hydra in single:
                 HydraConfig.instance().set_config(of_hydra)
                 task(Batch([job_settings(config, of_hydra.hydra)]))
@@ -107,12 +108,12 @@ def _errors_on_one_line() -> Iterator[None]:
         raise
 
 
-def _reporting(job: Callable[[Settings], None], settings: Settings) -> None:
+def _reporting[Settings: Checked](job: Callable[[Settings], None], settings: Settings) -> None:
     with _errors_on_one_line():
         job(settings)
 
 
-def _refuse_shared_outputs(jobs: list[Settings]) -> None:
+def _refuse_shared_outputs[Settings: Checked](jobs: list[Settings]) -> None:
     for key in ("out", "video", "plot"):
         real = [path.resolve() for job in jobs if (path := getattr(job, key, None))]
         if len({agent_path(path) for path in real}) < len(real):  # a and a.h5 share an agent

@@ -2,22 +2,17 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 
 from offline_dqn.data.selection import Selection
 from offline_dqn.storage.dataset_file import DatasetFile
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 
-
-def _of_every_episode(
-    method: Callable[Concatenate[Selection, _Arguments], _Result],
-) -> Callable[Concatenate[DatasetFile, _Arguments], _Result]:
+def _of_every_episode[**Arguments, Result](
+    method: Callable[Concatenate[Selection, Arguments], Result],
+) -> Callable[Concatenate[DatasetFile, Arguments], Result]:
     @wraps(method)
-    def whole(
-        dataset: DatasetFile, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
-    ) -> _Result:
+    def whole(dataset: DatasetFile, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         return method(Selection([dataset]), *args, **kwargs)
 
     return whole

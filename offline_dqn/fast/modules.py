@@ -1,6 +1,6 @@
 """Faster forms of the plain modules. They have the same weights, outputs and gradients."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +14,6 @@ from offline_dqn.fast import feature_maps as maps
 from offline_dqn.fast.feature_maps import FeatureMap
 from offline_dqn.fast.quantiles import quantile_huber
 from offline_dqn.fast.tape import Tape, as_tensor
-
-Module = TypeVar("Module", bound=nn.Module)
 
 _NOISY = 0.6
 """Above this share of distinct cells, dense convolution is the faster."""
@@ -138,7 +136,7 @@ def _store_outputs_last(layer: Any, *order: int) -> None:
     layer.weight.data = arranged.movedim(tuple(range(len(order))), order)
 
 
-def accelerate(network: Module) -> Module:
+def accelerate[Module: nn.Module](network: Module) -> Module:
     """Give the modules of `network` their faster forms, in place. Its state dict is unchanged."""
     if not all(weight.is_cpu for weight in network.parameters()):
         return network
