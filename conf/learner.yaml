@@ -5,7 +5,7 @@ threads: auto  # CPU threads; auto is up to 4 for one run, and 1 for each run of
 checkpoint_seconds: 60
 fast_paths: true  # false runs plain PyTorch, without our CPU kernels and CUDA graphs
 precision: float32  # auto | float32 | bfloat16, for the encoder
-compile: false  # torch.compile the loss; on a CPU it needs a C++ compiler
+compile: false  # torch.compile the encoder and the head's loss; on a CPU it needs a C++ compiler
 published_for: null  # the algorithms that the recipe has values for; null is all
 
 network: small  # small (an MLP on vectors) | nature | dopamine | impala | FILE.py:Class

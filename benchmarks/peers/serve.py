@@ -23,6 +23,7 @@ def serve(package: str, build: Callable[[Job, Any], Update]) -> None:
     torch.set_num_threads(job["threads"])
     torch.set_flush_denormal(True)
     torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False  # float32 means float32 on both sides
     update = build(job, dict(np.load(job["data"])))
     for _ in range(_WARM_UP[job["device"]]):
         update()

@@ -1,5 +1,7 @@
 """A target network is frozen between syncs, so it can pass over a block of batches at once."""
 
+from functools import cached_property
+
 from torch import Tensor
 
 from offline_dqn.agents.networks import Network
@@ -8,6 +10,29 @@ from offline_dqn.data.sampler import Batch
 
 BLOCK_SAMPLES = 256
 """Samples drawn at once. On fixed data, blocks lie where they do however `advance` is called."""
+
+
+class _Part(Batch):
+    block: Batch
+    place: slice
+
+    @cached_property
+    def observations(self) -> Tensor:
+        return self.block.observations[self.place]
+
+    @cached_property
+    def next_observations(self) -> Tensor:
+        return self.block.next_observations[self.place]
+
+
+def parts_of(block: Batch, batches: list[Batch]) -> list[Batch]:
+    """Those batches, with their frames decoded for the whole block: a GPU's time goes by calls."""
+    parts: list[Batch] = []
+    for index, batch in enumerate(batches):
+        size = len(batch.rows)
+        parts.append(part := _Part(**vars(batch)))
+        vars(part).update(block=block, place=slice(index * size, (index + 1) * size))
+    return parts
 
 
 class BlockTarget(Target):

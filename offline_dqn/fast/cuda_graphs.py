@@ -19,15 +19,26 @@ _CHECKED_CALLS = 2
 """The second shows whatever a recording has frozen, such as a random draw or a Python counter."""
 _TOLERANCE = 0.1
 """Of the distance that the weights move. Rounding is far below it, and other batches far above."""
+STREAMS = 32
+"""torch hands out this many of each priority, and then the same ones again."""
+_owners: weakref.WeakValueDictionary[torch.cuda.Stream, Any] = weakref.WeakValueDictionary()
+
+
+def stream_for(owner: Any, device: torch.device, priority: int = 0) -> torch.cuda.Stream:
+    """One that no other living owner has, while there are any: work on one stream takes turns."""
+    for _ in range(STREAMS):
+        if (stream := torch.cuda.Stream(device, priority)) not in _owners:
+            break
+    _owners[stream] = owner
+    return stream
 
 
 @contextmanager
 def on_stream(stream: torch.cuda.Stream | None) -> Iterator[None]:
     """Queue work on `stream`, after the caller's work so far and before the caller's next."""
-    if stream is None:
+    if stream is None or (outside := torch.cuda.current_stream(stream.device)) == stream:
         yield
         return
-    outside = torch.cuda.current_stream(stream.device)
     stream.wait_stream(outside)
     try:
         with torch.cuda.stream(stream):
@@ -53,7 +64,7 @@ class Recordings:
     def __init__(self, learner: Any, record: Callable[[Work], Work] = record) -> None:
         # With no cycle, a finished run's graphs are freed at once, and never in mid-recording.
         self._learner, self._record = weakref.proxy(learner), record
-        self._checked = False
+        self.checked = False
         self.clear()
 
     def clear(self) -> None:
@@ -69,7 +80,7 @@ class Recordings:
         if self._calls[kind] == WARM_UP_CALLS + 1:
             with self._learner.randomness.active():
                 self._replays[kind] = self._record(work)
-            if not self._checked:
+            if not self.checked:
                 self._check(self._replays[kind], work)
         with self._learner.randomness.active():
             self._replays.get(kind, work)()
@@ -97,4 +108,4 @@ class Recordings:
                 "size; a loss must not depend on Python values that change between updates. "
                 "Set fast_paths=false to train without recording"
             )
-        self._checked = True
+        self.checked = True

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from offline_dqn.agents.heads import Head
-from offline_dqn.data.sampler import Sampler
 from offline_dqn.errors import UserError
 
 Method = Callable[..., Any]
@@ -32,10 +31,8 @@ class StandIns:
         for encoder in _encoders(networks):
             self._wrap(encoder, "forward", _in_bfloat16)
 
-    def compile(self, sampler: Sampler, *networks: nn.Module) -> None:
-        """Sampling, the encoders and the heads' losses: the parts with many small kernels."""
-        self._wrap(sampler, "batch", _compiled)
-        self._wrap(sampler, "stacks", _compiled)
+    def compile(self, *networks: nn.Module) -> None:
+        """The encoders and the heads' losses: the parts with many small kernels."""
         for encoder in _encoders(networks):
             self._wrap(encoder, "forward", _compiled)
         for module in networks[0].modules():

@@ -18,8 +18,8 @@ from offline_dqn.data.selection import Selection
 from offline_dqn.errors import DivergedError
 from offline_dqn.fast import accelerate, q_learning
 from offline_dqn.fast.adam import accelerate_optimizer
-from offline_dqn.fast.block_target import BLOCK_SAMPLES, BlockTarget
-from offline_dqn.fast.cuda_graphs import Recordings, on_stream
+from offline_dqn.fast.block_target import BLOCK_SAMPLES, BlockTarget, parts_of
+from offline_dqn.fast.cuda_graphs import Recordings, on_stream, stream_for
 from offline_dqn.fast.stand_ins import StandIns
 from offline_dqn.settings import Learning
 from offline_dqn.training.hardware import choose_precision, flushing_denormals
@@ -47,7 +47,6 @@ class Learner:
             accelerate_optimizer(self.optimizer)
         self.precision = choose_precision(settings, device)
         self.randomness = randomness or Randomness(settings.seed, device)
-        self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         self.updates = 0
         self._rows, self._settings = rows, settings
         self._priorities = rows if isinstance(rows, WeightedRows) and rows.exponent else None
@@ -60,8 +59,10 @@ class Learner:
         if self.precision == "bfloat16":
             self._stand_ins.use_bfloat16(network, self.target.network)
         if settings.compile:
-            self._stand_ins.compile(sampler, network, self.target.network)
+            self._stand_ins.compile(network, self.target.network)
         self._online = any(memory.is_ring for memory in sampler.memories)
+        self.stream = self._choose_stream(device) if device.type == "cuda" else None
+        self._decodes_blocks = settings.fast_paths and device.type != "cpu"
         self._batches: list[Batch] = []
         self._unfinished: dict[str, Any] | None = None  # a block that `limit` cut into
 
@@ -140,6 +141,12 @@ class Learner:
         if self.recordings:
             self.recordings.clear()
 
+    def _choose_stream(self, device: torch.device) -> torch.cuda.Stream:
+        """The caller's, unless it cannot be recorded: the default one, or one that also acts."""
+        current = torch.cuda.current_stream(device)
+        is_usable = not self._online and current != torch.cuda.default_stream(device)
+        return current if is_usable else stream_for(self, device)
+
     def _begin_block(self, limit: int, progress: float) -> dict[str, Any]:
         target = self._settings.target
         size = max(1, BLOCK_SAMPLES // self._settings.batch_size)
@@ -179,6 +186,8 @@ class Learner:
     def _draw(self, count: int) -> list[Batch]:
         block = self.sampler.batch(self._rows.draw(count * self._settings.batch_size))
         batches = block.split(self._settings.batch_size)
+        if self._decodes_blocks:
+            batches = parts_of(block, batches)
         if isinstance(self.target, BlockTarget):
             self.target.expect(block, list(batches))
         return batches

@@ -52,6 +52,7 @@ class Run:
         self._spare_cores, self._show_progress = spare_cores, show_progress
         self._device = hardware.choose_device(plan.settings)
         self._resources = ExitStack()
+        self.has_learned = False
         plan.create_folder()
         if holding := plan.pending is not None:
             self._hold(wait)
@@ -140,6 +141,7 @@ class Run:
                 scoring.collect()
                 yield
             facts = self._facts(phases)
+        self.has_learned = True
         yield from scoring.finish()
         self._conclude(facts, scoring)
 

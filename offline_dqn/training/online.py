@@ -7,6 +7,7 @@ stretch before. They meet between stretches, so the result does not depend on wh
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -111,7 +112,10 @@ class OnlinePhase:
             threads,
         )
         self._unstored: Stretch | None = None
-        self._learning_thread = ThreadPoolExecutor(1)
+        # Each thread has a current stream of its own, and work is in order only within one.
+        stream = torch.cuda.current_stream(device) if device.type == "cuda" else None
+        on_same_stream = partial(torch.cuda.set_stream, stream) if stream else None
+        self._learning_thread = ThreadPoolExecutor(1, initializer=on_same_stream)
 
     @property
     def steps(self) -> int:

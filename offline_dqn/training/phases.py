@@ -46,6 +46,7 @@ class Phases:
         self._metrics: list[Row] = []
         self._points: list[int] = []
         self._timed_updates, self._timed_seconds = 0, 0.0
+        self._busy_since: float | None = None
         self._checkpoint_due = every(plan.settings.checkpoint_seconds)
 
         earlier, own = plan.earlier, _first_of(self._folder.checkpoint, self._folder.last_state)
@@ -93,7 +94,11 @@ class Phases:
             if not self._folder.last_state.exists():
                 self._save(self._folder.last_state)
         while learner.updates < total:
-            moment = self._advance(timed=learner.updates > first)  # the first loads compiled code
+            # The first block loads compiled code, and a GPU's next few are recorded.
+            is_warm = learner.updates > first and (
+                not learner.recordings or learner.recordings.checked
+            )
+            moment = self._advance(timed=is_warm)
             if moment.last_of_phase:
                 self._save(self._folder.last_state)
                 self._folder.checkpoint.unlink(missing_ok=True)
@@ -102,14 +107,18 @@ class Phases:
             yield moment
 
     def _advance(self, timed: bool) -> Moment:
-        before, total, started = self.learner.updates, self._settings.updates, time.perf_counter()
+        before, total = self.learner.updates, self._settings.updates
+        started = self._busy_since or time.perf_counter()
         self.learner.advance(total - before, before / total)
         now = self.learner.updates
         at_point = self._passes_point(before, now, total)
         metrics = self._read_metrics(before, at_point)
+        ended = time.perf_counter()
         if timed:
             self._timed_updates += now - before
-            self._timed_seconds += time.perf_counter() - started
+            self._timed_seconds += ended - started
+        # A GPU works on between calls, and is given to other runs then.
+        self._busy_since = ended if self.learner.stream and not at_point else None
         return self._moment(metrics, at_point, now == total)
 
     def _learn_online(self) -> Iterator[Moment]:

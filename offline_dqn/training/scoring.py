@@ -271,6 +271,8 @@ def _serve(parent: int) -> None:
     """Leave signals to the parent, which decides what becomes of the run, and end with it."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
+    if sys.platform != "win32":
+        os.nice(10)  # training goes first
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -1,6 +1,7 @@
 """A sweep's jobs as its workers do them: one alone, or many in turn on one GPU."""
 
 import gc
+import os
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -14,13 +15,14 @@ import torch
 from filelock import Timeout
 
 from offline_dqn.errors import UserError, one_line
+from offline_dqn.fast.cuda_graphs import STREAMS, stream_for
 from offline_dqn.runs.folder import RunFolder
 from offline_dqn.runs.settings import TrainSettings
 from offline_dqn.training.offline import Run, train
 from offline_dqn.training.plan import Plan, plan_run
 
-MOST_RUNS_ON_A_CARD = 32
-"""torch hands out 32 streams, and then the same ones again."""
+MOST_RUNS_ON_A_CARD = 16
+"""Of those that learn. The rest of the streams are for runs that wait for their scores."""
 _STEPS_TO_SETTLE = 8
 """By then a run has recorded its graphs, and holds all the memory that it will."""
 
@@ -62,8 +64,8 @@ class _OnOwnStream(Run):
 
     @cached_property
     def _stream(self) -> torch.cuda.Stream | None:
-        # Learners draw theirs from the pool of normal priority.
-        return torch.cuda.Stream(priority=-1) if self._device.type == "cuda" else None
+        # Online learners draw theirs from the pool of normal priority.
+        return stream_for(self, self._device, priority=-1) if self._device.type == "cuda" else None
 
     def step(self) -> bool:
         with torch.cuda.stream(self._stream):
@@ -72,6 +74,7 @@ class _OnOwnStream(Run):
 
 def fill_card(card: int, jobs: list[Job], most_runs: int | None, cores: int) -> None:
     """Each card's process is given all the jobs, and takes the next free one when it has room."""
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", str(STREAMS))  # or they share 8 queues
     torch.cuda.set_device(card)
 
     def free_bytes() -> int:
@@ -91,7 +94,9 @@ def in_turn(jobs: list[Job], free_bytes: Callable[[], int], most_runs: int, core
     largest = 0
     try:
         while waiting or running:
-            if waiting and (not running or (len(running) < most_runs and free_bytes() > largest)):
+            learning = sum(not run.has_learned for _, run in running)
+            has_place = learning < most_runs and len(running) < max(most_runs, STREAMS)
+            if waiting and (not running or (has_place and free_bytes() > largest)):
                 before, job = free_bytes(), waiting.popleft()
                 try:
                     run = _started(job, opened, max(0, cores))
@@ -99,7 +104,7 @@ def in_turn(jobs: list[Job], free_bytes: Callable[[], int], most_runs: int, core
                     if running:  # it gets another turn once some have finished
                         waiting.appendleft(job)
                         RunFolder(job.folder).set_status("not started", 0)
-                        most_runs = len(running)
+                        most_runs = max(1, learning)
                     else:
                         job.note_failure(str(one_line(error)))
                     continue

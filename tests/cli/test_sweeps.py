@@ -86,7 +86,8 @@ def test_runs_stepped_in_turn_start_as_room_allows_and_fail_alone(breakout, seri
         plan = plan_run(settings)
         plan.create_folder()
         jobs.append(together.Job(settings, plan.folder.path))
-    for room, at_once in ((100, 3), (2, 1)):
+    # In the last case, a run that is only being scored has given up its place.
+    for room, most_runs, at_once in ((100, 8, 3), (2, 8, 1), (100, 1, 3)):
         open_runs = []
 
         def free_bytes(room=room, open_runs=open_runs):
@@ -95,7 +96,7 @@ def test_runs_stepped_in_turn_start_as_room_allows_and_fail_alone(breakout, seri
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(together, "_STEPS_TO_SETTLE", 0)
-            together.in_turn(jobs, free_bytes, most_runs=8, cores=0)
+            together.in_turn(jobs, free_bytes, most_runs, cores=0)
         assert 1 + (at_once > 1) <= max(open_runs) <= at_once
         assert "diverged" in RunFolder(jobs[1].folder).read_status()["error"]
         shutil.rmtree(jobs[1].folder)

@@ -12,6 +12,7 @@ from offline_dqn.data import fixed_memory, online_replay
 from offline_dqn.data.sampler import Sampler
 from offline_dqn.data.selection import Selection
 from offline_dqn.errors import UserError
+from offline_dqn.fast.block_target import parts_of
 from offline_dqn.fast.cuda_graphs import WARM_UP_CALLS, Recordings
 from offline_dqn.storage.verification import verify
 
@@ -44,6 +45,15 @@ def test_updates_read_nothing_back_to_the_host(breakout, settings):
     )
     with pytest.raises((RuntimeError, NotImplementedError), match="meta"):
         learner.read_metrics()
+
+
+def test_frames_decoded_for_a_whole_block_are_those_of_each_batch(breakout):
+    sampler = learner_for(breakout, shift_pixels=4).sampler
+    block = sampler.batch(Selection([breakout]).rows()[:96].long())
+    for part, alone in zip(parts_of(block, block.split(32)), block.split(32), strict=True):
+        assert_close(part.observations, alone.observations)
+        assert_close(part.next_observations, alone.next_observations)
+        assert_close(part.rewards, alone.rewards)
 
 
 def advance_past_capture(learner, blocks=WARM_UP_CALLS + 3):

@@ -164,4 +164,4 @@ def test_compiled_updates_equal_the_plain_ones(breakout, monkeypatch):
     ]
     assert found[0] == pytest.approx(found[1], rel=1e-4, abs=1e-5)
     code = "".join(graph.code for graph in graphs)
-    assert all(step in code for step in ("cumsum", "conv2d", "huber_loss"))
+    assert all(step in code for step in ("conv2d", "huber_loss"))
