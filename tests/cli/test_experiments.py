@@ -36,7 +36,7 @@ def test_an_experiment_composes_alike_with_and_without_hydra(experiment):
 
 @pytest.mark.parametrize("experiment", sorted(path.name for path in STORED_RUNS.iterdir()))
 def test_stored_runs_have_their_experiments_settings(experiment):
-    """Every run of its grid is there, and no other. The benchmark lacks seeds 3 and 4."""
+    """Every run of its grid is there, and no other."""
     stored = {
         str(entry.record.folder.path): entry.record.plan
         for entry in load_results(STORED_RUNS / experiment).entries
@@ -55,8 +55,8 @@ def test_stored_runs_have_their_experiments_settings(experiment):
                 if (plan["settings"]["algo"]["name"], key) != ("bc", "n_step")  # BC never reads it
             )
         ]
-        assert len(matches) == (0 if experiment == "benchmark" and point["seed"] > 2 else 1)
-        if matches and (card := len(names) == 1 and find_card(names[0])):
+        assert len(matches) == 1
+        if card := len(names) == 1 and find_card(names[0]):
             assert matches[0]["dataset_hash"] == card["content_hash"]
         found += len(matches)
     assert found == len(stored) > 0
