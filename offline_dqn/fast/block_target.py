@@ -1,6 +1,7 @@
 """A target network is frozen between syncs, so it can pass over a block of batches at once."""
 
 from functools import cached_property
+from typing import Any
 
 from torch import Tensor
 
@@ -23,6 +24,10 @@ class _Part(Batch):
     @cached_property
     def next_observations(self) -> Tensor:
         return self.block.next_observations[self.place]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name not in ("block", "place")}
 
 
 def parts_of(block: Batch, batches: list[Batch]) -> list[Batch]:

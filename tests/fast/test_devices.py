@@ -54,6 +54,7 @@ def test_frames_decoded_for_a_whole_block_are_those_of_each_batch(breakout):
         assert_close(part.observations, alone.observations)
         assert_close(part.next_observations, alone.next_observations)
         assert_close(part.rewards, alone.rewards)
+        assert_close(vars(part.to("cpu")), vars(alone.to("cpu")))
 
 
 def advance_past_capture(learner, blocks=WARM_UP_CALLS + 3):
