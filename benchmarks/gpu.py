@@ -59,7 +59,7 @@ def rival(entrant: str, case: str, processes: int = 1) -> dict[str, Any]:
     if not (find_spec(name) or (WORK / "environments" / name / "ready").exists()):
         return {"not_run": f"{name} is not installed"}
     data = measuring.played("pong", 12_000, "policy=pong-quickstart", "emulators=16")
-    peer.as_arrays(data)
+    peer.as_arrays(data)  # now, or the threads would all write it at once
     timing = partial(peer.rate, entrant, case, data, _PEER_UPDATES, device="cuda")
     with ThreadPoolExecutor(processes) as pool:
         rates = [pool.submit(timing) for _ in range(processes)]
@@ -72,6 +72,7 @@ STEPS = {
     "quantile": partial(one_run, _CASE),
     "quantile_compiled": partial(one_run, _CASE, "compile=true"),
     "quantile_peer": partial(rival, "d3rlpy+compile", "quantile_cql"),
+    "card": card,
     "card_compiled": partial(card, "compile=true"),
     "card_peer": partial(rival, "d3rlpy+compile", "quantile_cql", _RUNS_AT_ONCE),
     "scalar": partial(one_run, CASES["cql"]),
